@@ -1,0 +1,67 @@
+//! `cargo xtask`: the demo and the tests, with everything they need.
+
+mod demo;
+mod test;
+
+use std::env;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, bail};
+use xtask::Model;
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+  demo [CTXDIVE FLAGS]              Run the ladder on a real llama.cpp with a tiny random model
+  test [--all-servers] [CARGO ARGS] Install the servers and models that the tests need, and run them;
+                                    --all-servers adds vLLM and mlx-lm (about 7 GB)
+  path NAME                         Install one thing and print where it is: a llama.cpp build such
+                                    as b9222, ollama, vllm, mlx-lm, dense, swa, hybrid, smollm2,
+                                    smollm2-folder or shellcheck
+
+Everything is kept in $CTXDIVE_CACHE, or else in ctxdive under your cache folder.";
+
+fn main() -> Result<ExitCode> {
+    let args: Vec<String> = env::args().skip(1).collect();
+    match args.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
+        ["demo", flags @ ..] => return hand_over(demo::prepare(flags)?),
+        ["test", args @ ..] => return hand_over(test::prepare(args)?),
+        ["path", name] => println!("{}", path(name)?.display()),
+        ["help" | "--help" | "-h"] => println!("{USAGE}"),
+        _ => {
+            eprintln!("{USAGE}");
+            return Ok(ExitCode::from(2));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn path(name: &str) -> Result<PathBuf> {
+    if let Some(model) = Model::ALL.into_iter().find(|model| model.name() == name) {
+        return xtask::model(model);
+    }
+    if let Some(build) = name.strip_prefix('b').and_then(|number| number.parse().ok()) {
+        return xtask::llama_server(build);
+    }
+    match name {
+        "ollama" => xtask::ollama(),
+        "vllm" => xtask::vllm_python(),
+        "mlx-lm" => xtask::mlx_server(),
+        "smollm2-folder" => xtask::smollm2_folder(),
+        "shellcheck" => xtask::shellcheck(),
+        _ => bail!("nothing is called {name:?}; `cargo xtask help` lists the names"),
+    }
+}
+
+/// Becomes the command, so that Ctrl-C and the exit status are its own.
+#[cfg(unix)]
+fn hand_over(mut command: Command) -> Result<ExitCode> {
+    let error = std::os::unix::process::CommandExt::exec(&mut command);
+    Err(error).with_context(|| format!("could not start {}", command.get_program().display()))
+}
+
+#[cfg(not(unix))]
+fn hand_over(_: Command) -> Result<ExitCode> {
+    None.context("the servers are installed for Linux and macOS only; on Windows, use WSL")
+}
