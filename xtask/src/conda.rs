@@ -20,7 +20,7 @@ fn install(prefix: &Path, specs: &[&str]) -> Result<()> {
     let mut command;
     if on_path("micromamba") {
         command = Command::new("micromamba");
-        command.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
+        command.args(["create", "--yes", "--override-channels", "-c", "conda-forge"]);
         command.arg("--root-prefix").arg(root.join("micromamba")).arg("--prefix");
     } else {
         eprintln!("micromamba is not on PATH, so building an installer (minutes, the first time)");

@@ -1,8 +1,8 @@
 //! Running cargo and the installers.
 
+use std::env;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{env, io};
+use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -12,15 +12,17 @@ pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
 }
 
-/// Runs a command to success. Its output goes to stderr, because our stdout is for results.
+/// Runs a command to success, and shows its output only if it fails. Installers are wordy, and
+/// micromamba's own `--quiet` hides its errors too.
 pub fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
-    let status = command
-        .stdin(Stdio::null())
-        .stdout(io::stderr())
-        .status()
-        .with_context(|| format!("could not start {program}"))?;
-    ensure!(status.success(), "{program} failed ({status})");
+    let Output { status, stdout, stderr } =
+        command.output().with_context(|| format!("could not start {program}"))?;
+    ensure!(
+        status.success(),
+        "{program} failed ({status}):\n{}",
+        String::from_utf8_lossy(&[stdout, stderr].concat()).trim_end()
+    );
     Ok(())
 }
 
