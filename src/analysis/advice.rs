@@ -1,0 +1,62 @@
+//! The server setting to change, in each server's own words.
+
+use crate::record::{Dialect, Identity};
+use crate::text::grouped;
+
+/// How to make room for a prompt and reply of `needed` tokens.
+pub fn larger_window(server: &Identity, needed: u64) -> String {
+    let size = needed.next_multiple_of(1024);
+    if let Some(trained) = server
+        .trained_window
+        .filter(|&trained| server.window.is_some_and(|window| window >= trained))
+    {
+        return format!(
+            "The model itself was trained for {} tokens, so use a model with a longer context.",
+            grouped(trained)
+        );
+    }
+    match server.dialect {
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp if server.slots.is_some_and(|slots| slots > 1) => {
+            format!("Start llama-server with -c {size} -np 1: slots divide or share the window.")
+        }
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp => format!("Start llama-server with -c {size}."),
+        Dialect::Vllm => format!("Start vLLM with --max-model-len {size}."),
+        Dialect::Sglang => format!(
+            "Start SGLang with --context-length {size}, and raise --mem-fraction-static if its pool is smaller."
+        ),
+        Dialect::Ollama => format!(
+            "Ollama needs num_ctx {size}; ctxdive asks for that unless --extra-body sets it."
+        ),
+        Dialect::LmStudio => format!("Load the model with a context length of {size}."),
+        Dialect::TensorrtLlm => format!(
+            "Start it with --max_seq_len {size}, and raise --max_num_tokens or enable chunked prefill."
+        ),
+        Dialect::MlxLm | Dialect::Openai => format!("Raise the server's context length to {size}."),
+    }
+}
+
+pub fn cached_count(dialect: Dialect) -> &'static str {
+    match dialect {
+        Dialect::Vllm => "Start vLLM with --enable-prompt-tokens-details.",
+        Dialect::Sglang => "Start SGLang with --enable-cache-report.",
+        Dialect::Ollama | Dialect::LmStudio => "It has no setting that turns the count on.",
+        Dialect::TensorrtLlm => "TensorRT-LLM reports it from release 1.3.",
+        _ => {
+            "Behind a gateway, vLLM needs --enable-prompt-tokens-details and SGLang --enable-cache-report."
+        }
+    }
+}
+
+pub fn lost_cache(dialect: Dialect) -> String {
+    let own = match dialect {
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp => {
+            "A hybrid or sliding-window model can rewind only to a checkpoint: use a recent build with --ctx-checkpoints, or --swa-full."
+        }
+        Dialect::Vllm => "Check that --no-enable-prefix-caching is not set.",
+        Dialect::Sglang => "Check that --disable-radix-cache is not set.",
+        Dialect::TensorrtLlm => "Check kv_cache_config.enable_block_reuse.",
+        Dialect::MlxLm => "Check --prompt-cache-size and --prompt-cache-bytes.",
+        _ => "Check that the server's prompt cache is on.",
+    };
+    format!("{own} Replicas behind a gateway look just like a broken cache, so try one directly.")
+}

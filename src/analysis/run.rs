@@ -1,0 +1,121 @@
+//! The result of `ctxdive run`: its rows, and the one sentence that leads them.
+
+use super::reuse::Reuse;
+use super::stage::{self, StageRow, Status};
+use super::{Kind, Outcome, gate};
+use crate::record::{FailureKind, Record, Target};
+use crate::text::{figure, grouped, short_depth};
+
+pub struct RunResult {
+    pub rows: Vec<StageRow>,
+    pub headline: String,
+    pub outcome: Outcome,
+}
+
+impl RunResult {
+    pub fn of(record: &Record) -> Self {
+        let plan = &record.run.plan;
+        let mut rows = Vec::new();
+        for (id, visit) in record.rounds_of(0) {
+            let mut own = stage::rows(&plan.ladder, visit, id.round);
+            if visit.finished {
+                gate::apply(plan, &mut own);
+            }
+            rows.extend(own);
+        }
+        let outcome = outcome(record, &rows);
+        Self { headline: headline(record, &rows), rows, outcome }
+    }
+}
+
+fn has(rows: &[StageRow], kind: Kind) -> bool {
+    rows.iter().flat_map(|row| &row.findings).any(|finding| finding.kind == kind)
+}
+
+fn outcome(record: &Record, rows: &[StageRow]) -> Outcome {
+    let abandoned = || record.visits.values().filter_map(|visit| visit.abandoned.as_ref());
+    let began_a_stage = record
+        .visits
+        .values()
+        .flat_map(|visit| &visit.samples)
+        .any(|sample| sample.step.stage.is_some());
+    let failed = rows.iter().any(|row| !matches!(row.status, Status::Ok | Status::Skipped));
+    if abandoned().any(|failure| failure.kind == FailureKind::ModelNotChosen) {
+        Outcome::Misused
+    } else if began_a_stage
+        && (failed || abandoned().next().is_some() || has(rows, Kind::Expectation))
+    {
+        Outcome::Failed
+    } else if rows.iter().any(|row| row.effective_depth.is_some()) {
+        Outcome::Passed
+    } else {
+        Outcome::Unmeasured
+    }
+}
+
+fn headline(record: &Record, rows: &[StageRow]) -> String {
+    let measured = rows.iter().filter(|row| row.status == Status::Ok);
+    let Some((top, depth)) = measured
+        .filter_map(|row| Some((row, row.effective_depth?)))
+        .max_by_key(|(row, depth)| (row.stage, *depth))
+    else {
+        return "Nothing was measured.".into();
+    };
+    let goal = record.run.plan.ladder.targets.last().copied().unwrap_or(Target::MAX);
+    let reached = match (
+        goal,
+        rows.iter().filter_map(|row| row.ceiling.as_ref()).map(|ceiling| ceiling.depth).min(),
+    ) {
+        (_, Some(ceiling)) => {
+            format!("The deepest prompt that works has {} tokens", grouped(ceiling))
+        }
+        (Target::Tokens(goal), _) if top.shrunk || top.target_tokens != Some(goal) => {
+            format!("Reached {} of {}", rough_depth(depth, goal), short_depth(goal))
+        }
+        _ => format!("Reached {} tokens", grouped(depth)),
+    };
+    let unfinished =
+        record.rounds_of(0).any(|(_, visit)| !visit.finished && visit.abandoned.is_none());
+    let any = |status| rows.iter().any(|row| row.status == status);
+    let fell_short = [
+        (any(Status::Crashed), "the server crashed"),
+        (any(Status::Stalled), "the server stalled"),
+        (any(Status::Failed), "a request failed"),
+        (unfinished, "the run is not finished"),
+        (has(rows, Kind::Truncation), "the server cuts longer prompts"),
+        (has(rows, Kind::Overflow), "the server's window is too small"),
+    ];
+    let mut headline = match (fell_short.iter().find(|(happened, _)| *happened), top.decode_tps) {
+        (Some((_, why)), _) => format!("{reached}: {why}."),
+        (None, Some(decode))
+            if top.ceiling.as_ref().is_none_or(|ceiling| ceiling.depth == depth) =>
+        {
+            format!("{reached}, where decode runs at {} tok/s.", figure(decode.median))
+        }
+        _ => format!("{reached}."),
+    };
+    let judged: Vec<_> = rows.iter().filter_map(|row| row.reuse).collect();
+    let cache_failed = has(rows, Kind::CacheLost) || has(rows, Kind::CachePartial);
+    // A prefix of a few hundred tokens proves nothing about a cache.
+    let deep = rows.iter().any(|row| row.expected_cache_n >= Some(super::reuse::ROUNDING));
+    let remarks = [
+        (cache_failed, " The prompt cache missed."),
+        (
+            !cache_failed && deep && !judged.is_empty() && !judged.contains(&Reuse::Unknown),
+            " The prompt cache works.",
+        ),
+        (has(rows, Kind::RecallMissed), " Some planted facts were not recalled."),
+        (has(rows, Kind::Cliff), " Speed falls off a cliff."),
+        (has(rows, Kind::Expectation), " An [expect] limit is not met."),
+    ];
+    headline.extend(remarks.iter().filter(|(applies, _)| *applies).map(|(_, remark)| *remark));
+    headline
+}
+
+/// `4k` for 3,836 beside a goal of 128k, but every digit where rounding would hide the gap.
+fn rough_depth(depth: u64, goal: u64) -> String {
+    match (depth + 512) / 1024 {
+        thousands @ 2.. if depth * 10 < goal * 8 => format!("{thousands}k"),
+        _ => grouped(depth),
+    }
+}

@@ -1,0 +1,147 @@
+//! Reasons to doubt a stage's speeds.
+
+use super::cliffs::{self, Cliff, Phase};
+use super::rates::{self, LEAST_TIMED_TOKENS};
+use super::stage::{Stage, StageRow};
+use super::{Finding, Kind};
+use crate::record::Reply;
+use crate::text::{duration, figure, grouped, percent};
+
+const DISAGREEMENT: f64 = 0.1;
+/// Scheduling alone moves a time by this much, whatever its length.
+const JITTER_SECONDS: f64 = 0.025;
+const LOOPING_SHARE: f64 = 0.3;
+
+pub fn of(stage: &Stage, row: &StageRow) -> Vec<Finding> {
+    let all = [
+        busy(stage),
+        short_reply(stage),
+        burst(stage),
+        looping(stage, row),
+        retried(stage),
+        cliff(stage),
+        clocks(stage),
+    ];
+    all.into_iter().flatten().collect()
+}
+
+fn busy(stage: &Stage) -> Option<Finding> {
+    let message = "The server was busy with other requests, which slows these and may evict their cache. Measure when it is idle.";
+    stage.timed.iter().any(|(_, reply)| reply.shared).then(|| Kind::ServerBusy.with(message))
+}
+
+fn short_reply(stage: &Stage) -> Option<Finding> {
+    stage
+        .timed
+        .iter()
+        .filter_map(|(_, reply)| reply.output_tokens)
+        .min()
+        .filter(|&made| made < LEAST_TIMED_TOKENS)?;
+    let why = match stage.ladder.output_tokens {
+        ..LEAST_TIMED_TOKENS => "Raise --output-tokens.",
+        _ => "The model ended it at once, and this server cannot be made to go on.",
+    };
+    Some(Kind::ShortReply.with(format!(
+        "A reply of under {LEAST_TIMED_TOKENS} tokens is too short to give a decode rate. {why}"
+    )))
+}
+
+fn burst(stage: &Stage) -> Option<Finding> {
+    let long_enough =
+        |reply: &Reply| reply.output_tokens.is_some_and(|made| made >= LEAST_TIMED_TOKENS);
+    let held_back = |reply: &Reply| {
+        long_enough(reply) && reply.client.burst && rates::first_token_seconds(reply).is_none()
+    };
+    let message = "A reply came in one burst, so the client's clock gives no decode rate or first-token time for it. A proxy may be \
+                   buffering the stream (nginx: proxy_buffering off).";
+    stage.timed.iter().any(|(_, reply)| held_back(reply)).then(|| Kind::Burst.with(message))
+}
+
+fn looping(stage: &Stage, row: &StageRow) -> Option<Finding> {
+    let share = stage
+        .timed
+        .iter()
+        .map(|(_, reply)| reply.repetition)
+        .reduce(f64::max)
+        .filter(|&share| share > LOOPING_SHARE)?;
+    let effect = if row.draft_n.is_some() {
+        " That inflates the draft acceptance and the decode rate."
+    } else {
+        ""
+    };
+    Some(
+        Kind::Looping
+            .with(format!("A reply loops: {} of its text repeats itself.{effect}", percent(share))),
+    )
+}
+
+fn retried(stage: &Stage) -> Option<Finding> {
+    let retries: Vec<_> =
+        stage.visit.stage(stage.index).flat_map(|sample| &sample.retries).collect();
+    let (status, waited) =
+        (retries.first()?.http_status, duration(retries.iter().map(|retry| retry.waited_s).sum()));
+    let message = format!(
+        "Requests were turned away {} time(s), first with HTTP {status}, and sent again after {waited} in all.",
+        retries.len()
+    );
+    Some(Kind::Retried.with(format!("{message} Only the last try is timed.")))
+}
+
+fn cliff(stage: &Stage) -> Option<Finding> {
+    let name = |phase| match phase {
+        Phase::Decode => "Decode",
+        Phase::Prefill => "Prefill",
+    };
+    Some(match cliffs::judge(stage.ladder, stage.visit, stage.index)? {
+        Cliff::ToRecheck | Cliff::ToControl { .. } => return None,
+        Cliff::Passing(phase) => Kind::Drift.with(format!(
+            "{} was far slower than the trend, but not when measured again. Something disturbed this stage, so doubt its speeds.",
+            name(phase)
+        )),
+        Cliff::Drift { phase, control_slowdown } => Kind::Drift.with(format!(
+            "{} is far slower than the trend, but a shallow prompt now takes {} times as long too. The machine has slowed, whatever the depth.",
+            name(phase),
+            figure(control_slowdown)
+        )),
+        Cliff::Confirmed { phase, from, to, slowdown } => Kind::Cliff.with(format!(
+            "{} falls off a cliff between {} and {} tokens: a token takes {} times what the trend allows. It did so again, and a shallow \
+             prompt did not. Memory spilling from the GPU is the usual cause.",
+            name(phase),
+            grouped(from),
+            grouped(to),
+            figure(slowdown)
+        )),
+    })
+}
+
+/// Only if every sample disagrees: one late wake-up of the client says nothing about the server.
+fn clocks(stage: &Stage) -> Option<Finding> {
+    let prefill = |reply: &Reply| {
+        let overhead =
+            reply.client.overhead_s.unwrap_or(0.0) + reply.server.waiting_s.unwrap_or(0.0);
+        Some((rates::first_token_seconds(reply)?.value, reply.server.prefill_s?, overhead))
+    };
+    let decode = |reply: &Reply| {
+        // The client's clock misses the first chunk's tokens, so it is scaled to the server's span.
+        let whole = (reply.output_tokens?.checked_sub(1)?) as f64
+            / reply.client.timed_tokens.filter(|&timed| timed > 0)? as f64;
+        Some((rates::client_decode_seconds(reply)? * whole, reply.server.decode_s?, 0.0))
+    };
+    let differs = |&(client, server, overhead): &(f64, f64, f64)| {
+        (client - overhead - server).max(server - client) > DISAGREEMENT * server + JITTER_SECONDS
+    };
+    let replies = || stage.timed.iter().map(|(_, reply)| *reply);
+    let phases: [(_, Vec<_>); 2] = [
+        ("the first token", replies().filter_map(prefill).collect()),
+        ("the decode", replies().filter_map(decode).collect()),
+    ];
+    phases.into_iter().find_map(|(what, all)| {
+        let &(client, server, _) = all.first().filter(|_| all.iter().all(differs))?;
+        Some(Kind::ClockDisagreement.with(format!(
+            "The client waited {} for {what}, but the server reports {}. The rates here are the server's; a queue, a proxy or a slow \
+             link keeps its users from seeing them.",
+            duration(client),
+            duration(server)
+        )))
+    })
+}

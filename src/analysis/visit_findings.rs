@@ -1,0 +1,97 @@
+//! What a reader should know once about a whole visit.
+
+use super::stage::StageRow;
+use super::{Finding, Kind, advice, recall};
+use crate::record::{FailureKind, Identity, Ladder, Note, Visit};
+use crate::text::{grouped, percent, sentence};
+
+pub fn of(ladder: &Ladder, visit: &Visit, rows: &[StageRow]) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(abandoned(visit));
+    if let Some(server) = &visit.identity {
+        findings.extend(
+            [counts(visit, server), off_gpu(server), dropped_fields(server)].into_iter().flatten(),
+        );
+        findings.extend(visit.notes.iter().map(note));
+    }
+    if ladder.recall && rows.iter().all(|row| row.recall.is_none()) {
+        findings.extend(failed_control(visit));
+    }
+    findings
+}
+
+pub fn abandoned(visit: &Visit) -> Option<Finding> {
+    let failure = visit.abandoned.as_ref()?;
+    let kind = match failure.kind {
+        FailureKind::Crashed => Kind::Crash,
+        FailureKind::Stalled => Kind::Stall,
+        _ => Kind::Error,
+    };
+    let exit = visit.exits.get(&visit.epoch).map(|exit| {
+        format!("\nIt ended with {}, and its log ends:\n{}", exit.status, exit.log_tail)
+    });
+    Some(kind.with(sentence(&failure.message) + &exit.unwrap_or_default()))
+}
+
+fn counts(visit: &Visit, server: &Identity) -> Option<Finding> {
+    let replies = || {
+        visit
+            .samples
+            .iter()
+            .filter(|sample| sample.step.stage.is_some())
+            .filter_map(|sample| sample.accepted())
+    };
+    if replies().any(|reply| reply.counts_inferred) {
+        Some(Kind::CountsInferred.with(
+            "The server's prompt count leaves cached tokens out. Depth and reuse add the expected prefix to it, and are marked as inferred.",
+        ))
+    } else if replies().any(|reply| reply.prompt_tokens.is_none() || reply.output_tokens.is_none())
+    {
+        Some(Kind::CountsMissing.with(
+            "The server reports no token counts, so no depth is confirmed and no rate is given. It must support stream_options.include_usage.",
+        ))
+    } else {
+        let message = "The server does not report cached tokens, so reuse is unknown except where its times show it; that is marked as inferred.";
+        let unreported = replies().any(|reply| reply.cached_tokens.is_none());
+        unreported.then(|| {
+            Kind::CacheUnknown.with(format!("{message} {}", advice::cached_count(server.dialect)))
+        })
+    }
+}
+
+fn off_gpu(server: &Identity) -> Option<Finding> {
+    // A share of 0 is a machine without a GPU.
+    let share = server.gpu_share.filter(|&share| share > 0.0 && share < 0.995)?;
+    Some(Kind::OffGpu.with(format!(
+        "With a window of {} tokens only {} of the model is on the GPU, which slows every stage. Lower the deepest target to keep it all there.",
+        server.window.map_or("that many".into(), grouped),
+        percent(share)
+    )))
+}
+
+fn dropped_fields(server: &Identity) -> Option<Finding> {
+    let fields = Some(server.dropped_fields.join(", ")).filter(|fields| !fields.is_empty())?;
+    Some(Kind::FieldDropped.with(format!(
+        "The server refused the first request, so these optional fields are left out: {fields}."
+    )))
+}
+
+fn note(note: &Note) -> Finding {
+    match note {
+        Note::NoGpu { reason } => Kind::NoGpu.with(format!("No GPU readings: {reason}.")),
+        Note::CorpusExhausted { bytes } => Kind::CorpusExhausted.with(format!(
+            "Your corpus ran out after {} bytes, and generated prose follows it.",
+            grouped(*bytes as u64)
+        )),
+    }
+}
+
+fn failed_control(visit: &Visit) -> Option<Finding> {
+    let why = match recall::control(visit).find(|sample| sample.correct != Some(true))?.correct {
+        Some(_) => "cannot find a planted fact",
+        None => "gave no whole answer about a planted fact",
+    };
+    Some(
+        Kind::RecallNotApplicable
+            .with(format!("Recall is not applicable: the model {why} even in a short prompt.")),
+    )
+}

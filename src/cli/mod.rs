@@ -1,0 +1,94 @@
+//! Flags, wiring and exit status: a file per command, with no logic of its own.
+
+mod init;
+mod measure;
+mod resume;
+mod run;
+mod signals;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::analysis::Outcome;
+use crate::text::printable;
+
+/// Test an LLM server's speed and prompt cache at long context
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = "Start with:\n  ctxdive run localhost:8080")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(Box<run::Run>),
+    Resume(resume::Resume),
+    Init(init::Init),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  ctxdive completions bash > ~/.local/share/bash-completion/completions/ctxdive"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Clone, Copy)]
+enum Exit {
+    Passed = 0,
+    /// A stage failed, a limit was missed, the cache is broken or a regression is confirmed.
+    Failed = 1,
+    Misused = 2,
+    /// `git bisect run` skips a commit on this one.
+    Unmeasured = 125,
+    Interrupted = 130,
+}
+
+impl From<Outcome> for Exit {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Passed => Self::Passed,
+            Outcome::Failed => Self::Failed,
+            Outcome::Misused => Self::Misused,
+            Outcome::Unmeasured => Self::Unmeasured,
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let ended = match Cli::parse().command {
+        Command::Run(run) => run.execute(),
+        Command::Resume(resume) => resume.execute(),
+        Command::Init(init) => init.execute(),
+        Command::Completions { shell } => completions(shell),
+    };
+    let exit = ended.unwrap_or_else(|error| {
+        tell(&format!("error: {error:#}"));
+        Exit::Misused
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "ctxdive", &mut script);
+    print(&String::from_utf8_lossy(&script)).map(|()| Exit::Passed)
+}
+
+/// Standard output holds the result alone. A reader that has gone, such as `head`, is no error.
+fn print(result: &str) -> Result<()> {
+    match anstream::stdout().write_all(result.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(error).context("cannot write to standard output")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn tell(message: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(message));
+}

@@ -1,0 +1,36 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Exit;
+use super::measure::Job;
+use crate::plan::{self, AccessFlags};
+use crate::record::Folder;
+use crate::report::Format;
+
+/// Finish an interrupted measurement
+#[derive(Args)]
+#[command(
+    after_help = "Run it from the folder where the measurement was started, with the same keys and headers.
+
+Example:
+  ctxdive resume results/20270102-094500-localhost-8080"
+)]
+pub struct Resume {
+    /// The result folder
+    folder: PathBuf,
+    /// What standard output holds
+    #[arg(long, default_value = "table")]
+    format: Format,
+    #[command(flatten)]
+    access: AccessFlags,
+}
+
+impl Resume {
+    pub fn execute(self) -> Result<Exit> {
+        let (folder, record) = Folder::reopen(&self.folder)?;
+        let plan = plan::restore_secrets(&record.run.plan, &self.access)?;
+        Job::new(&plan, &self.access)?.measure(folder, record, self.format)
+    }
+}

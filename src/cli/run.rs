@@ -1,0 +1,31 @@
+use anyhow::Result;
+use clap::Args;
+
+use super::Exit;
+use super::measure::{self, OutputFlags};
+use crate::plan::{self, File, PlanFlags, variant};
+use crate::record::Command;
+
+/// Climb a ladder of prompt depths, and measure speed and cache reuse at each
+#[derive(Args)]
+#[command(after_help = "Examples:
+  ctxdive run localhost:8080
+  ctxdive run http://box:8000/v1 --targets 8k..128k:8k --corpus code
+  ctxdive run localhost:11434 --model qwen3 --targets 32k,max")]
+pub struct Run {
+    /// A URL, or the name of a [servers.NAME] entry
+    server: Option<String>,
+    #[command(flatten)]
+    plan: PlanFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<Exit> {
+        let file = File::find(self.plan.access.config.as_deref())?;
+        let server = variant::named(self.server.as_deref(), &file)?;
+        let plan = plan::resolve(Command::Run, vec![server], &self.plan, &file)?;
+        measure::start(&plan, &self.plan.access, &self.output)
+    }
+}

@@ -1,0 +1,149 @@
+//! Turns a step into a prompt, and keeps track of what the server holds under each nonce.
+
+use std::collections::HashMap;
+
+use super::verify::Prediction;
+use crate::prompt::{
+    Calibration, Corpus, Counted, Counter, Document, Fact, Fitter, Prompt, Style, estimate_tokens,
+    question,
+};
+use crate::record::{Api, Failure, Role, Sent, Size, Step};
+use crate::server::{Request, Server};
+
+/// What a chat template adds after the question. An estimate cannot see it, and no cache keeps it.
+const TEMPLATE_CLOSING: f64 = 5.0;
+
+impl Counter for Server {
+    async fn tokens(&self, text: &str) -> Result<Vec<u32>, Failure> {
+        if self.counts_exactly() {
+            self.tokenize(&Request::from_user(text)).await
+        } else {
+            Ok(estimate_tokens(text))
+        }
+    }
+}
+
+pub struct Composer {
+    document: Document,
+    style: Style,
+    api: Api,
+    /// Fresh for each epoch, so that nothing an earlier run left in the cache can match.
+    salt: u64,
+    question_seed: u64,
+    questions_asked: u64,
+    /// The first prompt that the server counted. It has no document, so any other follows from it.
+    base: Option<Counted>,
+    /// The last accepted prompt of each conversation, with the server's count.
+    accepted: HashMap<u32, Counted>,
+    calibration: Calibration,
+}
+
+pub struct Composed {
+    pub text: String,
+    pub sent: Sent,
+    pub prediction: Prediction,
+    /// What a recall step asks for.
+    pub fact: Option<Fact>,
+    counted: Counted,
+    /// The prompt whose count this one's was worked out from.
+    anchor: Option<Counted>,
+}
+
+impl Composer {
+    pub fn new(corpus: &Corpus, api: Api, fact_seed: Option<u64>, question_seed: u64) -> Self {
+        Self {
+            document: Document::new(corpus, fact_seed),
+            style: corpus.style,
+            api,
+            salt: rand::random(),
+            question_seed,
+            questions_asked: 0,
+            base: None,
+            accepted: HashMap::new(),
+            calibration: Calibration::default(),
+        }
+    }
+
+    pub fn document(&self) -> &Document {
+        &self.document
+    }
+
+    pub async fn compose(&mut self, server: &Server, step: &Step) -> Result<Composed, Failure> {
+        let last = self.accepted.get(&step.conversation).cloned();
+        let anchor = last.clone().or(self.base.clone());
+        let end = match step.size {
+            Size::Document(bytes) => self.document.boundary(bytes),
+            Size::Depth(_) => last.as_ref().map_or(0, |last| last.prompt.end),
+        };
+        let nonce = format!("{:012x}", super::mix((self.salt, step.conversation)) >> 16);
+        self.questions_asked += 1;
+        let prompt = Prompt {
+            nonce,
+            end,
+            question: question(self.style, self.question_seed, self.questions_asked),
+        };
+        let scale = self.calibration.scale;
+        let mut fitter = Fitter::new(server, &mut self.document, scale);
+        let mut counted = fitter.count(anchor.as_ref(), prompt).await?;
+        if let Size::Depth(depth) = step.size {
+            counted = fitter.land(counted, depth).await?;
+        }
+        // Which fact to ask for depends on where the document ends.
+        let fact = match step.role {
+            Role::Recall(position) => fitter.document().fact(position, counted.prompt.end),
+            _ => None,
+        };
+        if let Some(fact) = &fact {
+            let prompt = Prompt { question: fact.question(), ..counted.prompt.clone() };
+            counted = fitter.count(Some(&counted), prompt).await?;
+        }
+        let exact = server.counts_exactly();
+        let unseen = if exact || self.api == Api::Completion { 0.0 } else { TEMPLATE_CLOSING };
+        let expected = match &last {
+            Some(last) => fitter.shared_prefix(last, &counted).await? - unseen,
+            None => 0.0,
+        };
+        let text = self.document.text_from(0, &counted.prompt);
+        let sent = Sent {
+            chars: text.chars().count(),
+            document_bytes: counted.prompt.end,
+            tokens: counted.tokens.round() as u64,
+            exact,
+            expected_cache_n: expected.round() as u64,
+        };
+        let prediction = match anchor.as_ref().map(|anchor| change(anchor, &counted)) {
+            None => Prediction::None,
+            Some(_) if exact => Prediction::Exact,
+            Some((bytes, tokens)) => {
+                Prediction::Within((tokens * self.calibration.doubt(bytes, tokens / scale)) as u64)
+            }
+        };
+        Ok(Composed { text, sent, prediction, fact, counted, anchor })
+    }
+
+    /// The server took the whole prompt. `depth` is its own count, if it gave one.
+    pub fn accept(&mut self, step: &Step, composed: Composed, depth: Option<u64>) {
+        let Composed { counted, anchor, sent, .. } = composed;
+        let confirmed = Counted {
+            tokens: depth.map_or(counted.tokens, |depth| depth as f64),
+            prompt: counted.prompt.clone(),
+        };
+        if let Some(anchor) = anchor.filter(|anchor| {
+            !sent.exact && depth.is_some() && anchor.prompt.end < counted.prompt.end
+        }) {
+            let (bytes, predicted) = change(&anchor, &counted);
+            self.calibration.learn(
+                bytes,
+                predicted / self.calibration.scale,
+                confirmed.tokens - anchor.tokens,
+            );
+        }
+        self.base.get_or_insert_with(|| confirmed.clone());
+        self.accepted.insert(step.conversation, confirmed);
+    }
+}
+
+/// In bytes and in tokens.
+fn change(from: &Counted, to: &Counted) -> (f64, f64) {
+    (from.prompt.end.abs_diff(to.prompt.end) as f64, (to.tokens - from.tokens).abs())
+}

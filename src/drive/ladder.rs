@@ -1,0 +1,257 @@
+//! The ladder: a pure function from the history of a visit to its next step.
+
+use super::warm_up::{self, SHORT_REPLY};
+use crate::analysis::ceiling::{self, Aim, Bounds};
+use crate::analysis::cliffs::{self, Cliff};
+use crate::analysis::recall::{self, AnswerLimit};
+use crate::prompt::THREE_FACTS;
+use crate::record::{
+    FailureKind, Ladder, Position, Role, SAMPLE_TOKENS, Sample, Size, Step, Target, Visit,
+};
+
+/// Far more than any search needs, so that no server can keep a stage going for ever.
+const MOST_EXTRA_REQUESTS: usize = 1024;
+/// Tries at landing an estimate within 1%.
+const LANDINGS: usize = 3;
+/// Questions differ in length by up to this many tokens.
+const QUESTION_SPREAD: u64 = 16;
+/// A sample leaves the next climb at least this much to add.
+const LEAST_CLIMB: u64 = 64;
+
+pub fn next(ladder: &Ladder, visit: &Visit) -> Option<Step> {
+    let climber = Climber { ladder, visit, bounds: Bounds::of(ladder, visit) };
+    let last = visit.samples.last().filter(|last| last.epoch == visit.epoch);
+    if let Some(stalled) =
+        last.filter(|last| last.failed_with(FailureKind::Stalled) && last.step.role != Role::Ping)
+    {
+        let conversation = climber.fresh_conversation();
+        return Some(Step {
+            role: Role::Ping,
+            size: Size::Document(0),
+            max_tokens: 1,
+            conversation,
+            ..stalled.step
+        });
+    }
+    warm_up::next(ladder, visit).or_else(|| {
+        let current = visit.samples.iter().rev().find_map(|sample| sample.step.stage).unwrap_or(0);
+        (current..ladder.targets.len())
+            .find_map(|stage| Some(climber.lead_up_to(climber.wanted(stage)?, stage)))
+    })
+}
+
+/// A step before it is known which conversation can carry it.
+struct Wanted {
+    role: Role,
+    size: Size,
+    /// Roughly, where the size is in bytes.
+    depth: u64,
+    max_tokens: u64,
+}
+
+impl Wanted {
+    fn at(role: Role, depth: u64, max_tokens: u64) -> Self {
+        Self { role, size: Size::Depth(depth), depth, max_tokens }
+    }
+
+    /// The same document with another question.
+    fn like(role: Role, sample: &Sample, max_tokens: u64) -> Self {
+        Self {
+            role,
+            size: Size::Document(sample.sent.document_bytes),
+            depth: sample.depth(),
+            max_tokens,
+        }
+    }
+}
+
+struct Climber<'a> {
+    ladder: &'a Ladder,
+    visit: &'a Visit,
+    bounds: Bounds,
+}
+
+impl Climber<'_> {
+    fn wanted(&self, stage: usize) -> Option<Wanted> {
+        let taken = self.visit.stage(stage);
+        if ceiling::is_barred(self.ladder, self.visit, stage)
+            || taken.clone().count() > self.ladder.samples + MOST_EXTRA_REQUESTS
+        {
+            return None;
+        }
+        let still_climbing =
+            taken.clone().all(|sample| !ceiling::follows_the_climb(sample.step.role));
+        if let Some(climb) = still_climbing.then(|| self.climb(stage)).flatten() {
+            return Some(climb);
+        }
+        let climb = self.bounds.landing(self.visit, stage)?;
+        let samples = taken.filter(|sample| sample.step.role == Role::Sample);
+        let top = samples.clone().rfind(|sample| self.bounds.trusts(sample)).unwrap_or(climb);
+        let (tried, good) =
+            (samples.clone().count(), samples.filter(|sample| sample.failure.is_none()).count());
+        if good + 1 < self.ladder.samples && tried < self.ladder.samples + 2 {
+            return Some(self.sample(Role::Sample, stage, top));
+        }
+        match cliffs::judge(self.ladder, self.visit, stage) {
+            Some(Cliff::ToRecheck) => Some(self.sample(Role::Recheck, stage, top)),
+            Some(Cliff::ToControl { depth }) => {
+                Some(Wanted::at(Role::Control, depth, self.ladder.output_tokens))
+            }
+            _ => self.recall(stage),
+        }
+    }
+
+    fn climb(&self, stage: usize) -> Option<Wanted> {
+        let target = self.ladder.targets[stage];
+        let aim = self.bounds.aim(target);
+        let depth = aim.depth();
+        match self.bounds.landing(self.visit, stage) {
+            Some(landed) if landed.aim() == depth => {
+                let tries = self
+                    .visit
+                    .stage(stage)
+                    .filter(|sample| sample.step.role == Role::Climb && sample.aim() == depth);
+                if !ceiling::missed_its_aim(landed)
+                    || landed.sent.exact
+                    || tries.count() >= LANDINGS
+                {
+                    return None;
+                }
+            }
+            None if matches!(aim, Aim::Deepest(_))
+                && self.bounds.is_measured(self.visit, stage, depth, target) =>
+            {
+                return None;
+            }
+            _ => {}
+        }
+        let calibration = self
+            .calibration_depth(depth)
+            .map(|depth| Wanted::at(Role::Approach, depth, SHORT_REPLY));
+        calibration.or(Some(Wanted::at(Role::Climb, depth, self.ladder.output_tokens)))
+    }
+
+    /// An estimate lands within 1% only if the server has counted a good part of the way.
+    fn calibration_depth(&self, depth: u64) -> Option<u64> {
+        let needed = (depth / 4).max(4096).min(depth * 3 / 4);
+        let this_epoch =
+            self.visit.samples.iter().filter(|sample| sample.epoch == self.visit.epoch);
+        let counted =
+            this_epoch.filter(|sample| sample.failure.is_none()).map(Sample::aim).max()?;
+        let is_estimate = self.visit.identity.as_ref().is_some_and(|server| !server.counts_exactly);
+        (is_estimate && counted < needed * 3 / 4).then_some(needed)
+    }
+
+    /// Adds 512 tokens where there is room, and otherwise changes only the question.
+    fn sample(&self, role: Role, stage: usize, top: &Sample) -> Wanted {
+        let output = self.ladder.output_tokens;
+        let room = self.bounds.room().unwrap_or(u64::MAX);
+        let next_climb = self
+            .ladder
+            .targets
+            .get(stage + 1)
+            .map(|next| next.tokens().unwrap_or(u64::MAX).min(room));
+        let grown = top.depth() + SAMPLE_TOKENS;
+        if self.ladder.cold && top.sent.exact {
+            Wanted::at(role, top.aim(), output)
+        } else if !self.ladder.cold
+            && grown <= next_climb.map_or(room, |next| next.saturating_sub(LEAST_CLIMB))
+        {
+            Wanted::at(role, grown, output)
+        } else {
+            // A longer question must not push the reply out of the window.
+            let near_the_limit = self.bounds.wall.is_some() || top.depth() + QUESTION_SPREAD > room;
+            Wanted::like(
+                role,
+                top,
+                if near_the_limit { output - QUESTION_SPREAD.min(output / 2) } else { output },
+            )
+        }
+    }
+
+    /// Asks for three facts on the cached prefix. At the ceiling, searches for where answers end.
+    fn recall(&self, stage: usize) -> Option<Wanted> {
+        let is_ladder_text =
+            |sample: &&Sample| sample.step.role != Role::Control && self.bounds.trusts(sample);
+        let top = self
+            .visit
+            .stage(stage)
+            .rfind(|sample| is_ladder_text(sample) && sample.step.role != Role::Ping)?;
+        let asked =
+            self.visit.stage(stage).filter(|sample| matches!(sample.step.role, Role::Recall(_)));
+        if !recall::is_applicable(self.visit)
+            || asked.clone().any(|sample| sample.failure.is_some())
+        {
+            return None;
+        }
+        let max_tokens = |depth| recall::max_tokens(self.visit, self.bounds.answer_room(depth));
+        let position = Position::ALL[asked.clone().count() % Position::ALL.len()];
+        // After a refill, `top` may be shallower than the document that was being asked about.
+        let ask = |about: &Sample| {
+            Some(Wanted::like(Role::Recall(position), about, max_tokens(about.depth())))
+        };
+        match (asked.clone().next_back(), position) {
+            (None, _) if top.sent.document_bytes >= THREE_FACTS => ask(top),
+            (None, _) => None,
+            (Some(last), Position::Middle | Position::End) => ask(last),
+            (Some(_), Position::Start) => match recall::answer_limit(self.visit) {
+                Some(AnswerLimit::ToProbe(depth)) if self.ladder.targets[stage] == Target::MAX => {
+                    Some(Wanted::at(Role::Recall(position), depth, max_tokens(depth)))
+                }
+                _ => None,
+            },
+        }
+    }
+
+    /// Puts a refill or a smaller step first, where the wanted one could not be compared or would
+    /// time out.
+    fn lead_up_to(&self, wanted: Wanted, stage: usize) -> Step {
+        let starts_afresh = wanted.role == Role::Control
+            || (self.ladder.cold && !matches!(wanted.role, Role::Recall(_)));
+        let warm = self.warm_prefix().filter(|_| !starts_afresh);
+        let lost = self
+            .on_the_ladder()
+            .rfind(|sample| self.bounds.trusts(sample) && sample.depth() <= wanted.depth);
+        let refill =
+            lost.filter(|lost| warm.is_none() && !starts_afresh && lost.sent.document_bytes > 0);
+        let mut wanted =
+            refill.map_or(wanted, |lost| Wanted::like(Role::Refill, lost, SHORT_REPLY));
+        let reach = self.bounds.stride.map(|stride| warm.map_or(0, Sample::aim) + stride);
+        if let Some(reach) = reach.filter(|&reach| wanted.depth > reach && !starts_afresh) {
+            wanted = Wanted::at(Role::Approach, reach, SHORT_REPLY);
+        }
+        let conversation = warm.map_or(self.fresh_conversation(), |warm| warm.step.conversation);
+        Step {
+            role: wanted.role,
+            stage: Some(stage),
+            conversation,
+            size: wanted.size,
+            max_tokens: wanted.max_tokens,
+        }
+    }
+
+    fn on_the_ladder(&self) -> impl DoubleEndedIterator<Item = &Sample> {
+        self.visit.samples.iter().filter(|sample| {
+            sample.step.stage.is_some() && !matches!(sample.step.role, Role::Ping | Role::Control)
+        })
+    }
+
+    /// The last accepted prompt, if nothing since can have emptied the server's cache.
+    fn warm_prefix(&self) -> Option<&Sample> {
+        let left_the_cache_alone = |sample: &&Sample| {
+            sample.failure.as_ref().is_some_and(|failure| match failure.kind {
+                // llama.cpp clears a slot whose pool runs out halfway, and answers 500.
+                FailureKind::Overflow => failure.http_status != Some(500),
+                kind => kind == FailureKind::GatewayTimeout,
+            })
+        };
+        let last = self.visit.samples.iter().rfind(|sample| !left_the_cache_alone(sample))?;
+        let is_ours =
+            last.step.stage.is_some() && !matches!(last.step.role, Role::Ping | Role::Control);
+        (is_ours && last.failure.is_none() && last.epoch == self.visit.epoch).then_some(last)
+    }
+
+    fn fresh_conversation(&self) -> u32 {
+        self.visit.samples.iter().map(|sample| sample.step.conversation + 1).max().unwrap_or(1)
+    }
+}

@@ -1,0 +1,129 @@
+//! HTTP 200 proves nothing: holds a reply against what was sent.
+
+use crate::record::{Failure, FailureKind, Limit, Reply, Role, Sent, Size, Step};
+use crate::server::Output;
+use crate::text::grouped;
+
+/// A template may hold the date, and a nonce's digits split differently from one to the next.
+const EXACT_SLACK: u64 = 8;
+const ESTIMATE_SLACK: u64 = 48;
+
+/// How far the server's count may fall short of ours with nothing cut.
+#[derive(Clone, Copy)]
+pub enum Prediction {
+    /// The first prompt, which shows how large the template is.
+    None,
+    Exact,
+    Within(u64),
+}
+
+/// What earlier replies of this epoch have shown about the server.
+#[derive(Default)]
+pub struct Verifier {
+    counts_omit_cached: bool,
+    /// The counts of prompts that were cut.
+    cuts: Vec<u64>,
+    longest_reply: u64,
+}
+
+impl Verifier {
+    /// Also completes a prompt count that leaves the cached tokens out.
+    pub fn check(
+        &mut self,
+        step: &Step,
+        sent: &Sent,
+        prediction: Prediction,
+        reply: &mut Reply,
+        output: &Output,
+    ) -> Result<(), Failure> {
+        let slack = match prediction {
+            Prediction::None => u64::MAX,
+            Prediction::Exact => EXACT_SLACK,
+            Prediction::Within(doubt) => ESTIMATE_SLACK + doubt,
+        };
+        self.complete_count(step, sent, slack, reply);
+        if let Some(counted) =
+            reply.prompt_tokens.filter(|&counted| self.is_cut(sent, slack, counted))
+        {
+            self.cuts.push(counted);
+            let about = if sent.exact { "" } else { "about " };
+            let message = format!(
+                "HTTP 200, but the server counted {} tokens of {about}{} sent",
+                grouped(counted),
+                grouped(sent.tokens)
+            );
+            return Err(Failure::new(FailureKind::Truncated, message));
+        }
+        // More cached than sent cannot be true.
+        reply.cached_tokens = reply
+            .cached_tokens
+            .filter(|&cached| reply.prompt_tokens.is_none_or(|all| cached <= all));
+        self.check_length(step, sent, reply)?;
+        if step.role.is_timed() && output.chunks() == 0 {
+            return Err(Failure::new(
+                FailureKind::EmptyReply,
+                "HTTP 200, but the reply has no text",
+            ));
+        }
+        Ok(())
+    }
+
+    fn complete_count(&mut self, step: &Step, sent: &Sent, slack: u64, reply: &mut Reply) {
+        let Some(counted) = reply.prompt_tokens else { return };
+        let matches = |total: u64| total.abs_diff(sent.tokens) <= slack;
+        let is_short = counted.saturating_add(slack) < sent.tokens;
+        // The warm-up repeats a document that has just been accepted, so nothing there is cut.
+        let is_repeat = step.role == Role::WarmUp && matches!(step.size, Size::Document(1..));
+        self.counts_omit_cached |= is_repeat && is_short;
+        match reply.cached_tokens {
+            Some(cached)
+                if self.counts_omit_cached
+                    || (is_short && cached > counted && matches(counted + cached)) =>
+            {
+                self.counts_omit_cached = true;
+                reply.prompt_tokens = Some(counted + cached);
+            }
+            None if self.counts_omit_cached && sent.expected_cache_n > 0 => {
+                reply.counts_inferred = true;
+                let miss = |cached: u64| (counted + cached).abs_diff(sent.tokens);
+                let cached =
+                    if miss(0) < miss(sent.expected_cache_n) { 0 } else { sent.expected_cache_n };
+                // Anything between all and nothing reused looks just like a cut.
+                reply.cached_tokens = Some(cached).filter(|&cached| matches(counted + cached));
+                reply.prompt_tokens = reply.cached_tokens.map(|cached| counted + cached);
+            }
+            _ => {}
+        }
+    }
+
+    fn is_cut(&self, sent: &Sent, slack: u64, counted: u64) -> bool {
+        let missing = sent.tokens.saturating_sub(counted);
+        // An estimate hides a small cut, but chance seldom lands on a round number or an earlier cut.
+        let at_a_limit = self.cuts.contains(&counted)
+            || (counted.is_multiple_of(1024) && missing > sent.tokens / 100);
+        missing > slack || (missing > 0 && !sent.exact && at_a_limit)
+    }
+
+    /// Most servers answer a prompt that leaves no room for its reply with a short one.
+    fn check_length(&mut self, step: &Step, sent: &Sent, reply: &Reply) -> Result<(), Failure> {
+        let Some(made) = reply.output_tokens else { return Ok(()) };
+        // A reply that is no shorter than the others has met a cap on replies, not the window.
+        let ran_out = step.role.is_timed()
+            && reply.hit_length_limit()
+            && made < step.max_tokens.min(self.longest_reply);
+        self.longest_reply = self.longest_reply.max(made);
+        if !ran_out {
+            return Ok(());
+        }
+        let window = reply.prompt_tokens.unwrap_or(sent.tokens) + made;
+        let message = format!(
+            "the reply ended at a window of {} tokens, after {made} of {}",
+            grouped(window),
+            step.max_tokens
+        );
+        Err(Failure {
+            limit: Some(Limit::Window(window)),
+            ..Failure::new(FailureKind::Overflow, message)
+        })
+    }
+}

@@ -1,0 +1,18 @@
+//! ctxdive tests an LLM server's speed and prompt cache at long context.
+//! `docs/architecture.md` is the map of these modules.
+
+mod analysis;
+mod cli;
+mod drive;
+mod plan;
+mod prompt;
+mod record;
+mod report;
+mod secrets;
+mod server;
+mod telemetry;
+mod text;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,163 @@
+//! The secret half of a plan: keys and headers, held in memory only.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::Certificate;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
+
+use super::flags::AccessFlags;
+use crate::record::{Plan, Variant};
+use crate::secrets::{self, Redactor};
+
+const DEFAULT_KEY_VARIABLE: &str = "CTXDIVE_API_KEY";
+
+pub struct Access {
+    /// For each variant, so that one server's key never goes to another.
+    pub headers: Vec<HeaderMap>,
+    pub certificates: Vec<Certificate>,
+    pub redactor: Redactor,
+}
+
+impl Access {
+    pub fn new(plan: &Plan, flags: &AccessFlags) -> Result<Self> {
+        let given = parse_headers(&flags.headers)?;
+        let mut hidden = Vec::new();
+        for value in given.values().map(|value| String::from_utf8_lossy(value.as_bytes())) {
+            // A server may echo the token without its `Bearer`.
+            hidden.extend([
+                value.to_string(),
+                value.rsplit(' ').next().unwrap_or_default().to_owned(),
+            ]);
+        }
+        collect_from_json(&Value::Object(plan.requests.extra_body.clone()), &mut hidden);
+        let mut headers = Vec::new();
+        for variant in &plan.variants {
+            let found = secrets_of(variant);
+            let launched_with =
+                found.iter().find(|(name, _)| is_own_key(name)).map(|(_, key)| key.clone());
+            let key = key_from_environment(variant, launched_with)?;
+            let mut own = given.clone();
+            // A password in the URL is sent as basic authentication instead.
+            if let Some(key) =
+                key.as_ref().filter(|_| secrets::url_password(&variant.url).is_none())
+            {
+                let bearer = HeaderValue::from_str(&format!("Bearer {key}"))
+                    .context("the API key holds a character that a header cannot carry")?;
+                own.entry(AUTHORIZATION).or_insert(bearer);
+            }
+            headers.push(own);
+            hidden.extend(found.into_iter().map(|(_, secret)| secret).chain(key));
+        }
+        Ok(Self { headers, certificates: certificates(plan)?, redactor: Redactor::new(hidden) })
+    }
+
+    /// The plan as it may be stored or shown.
+    pub fn public_plan(&self, plan: &Plan) -> Plan {
+        let mut public = plan.clone();
+        public.variants = plan.variants.iter().map(public_variant).collect();
+        public.requests.extra_body.iter_mut().for_each(|(name, value)| hide_in_json(name, value));
+        public
+    }
+
+    pub fn public_arguments(&self, arguments: impl Iterator<Item = String>) -> Vec<String> {
+        arguments.map(|argument| self.redactor.redact(&argument)).collect()
+    }
+}
+
+/// Hides the variant's own secrets only, so that the result does not depend on the environment.
+pub fn public_variant(variant: &Variant) -> Variant {
+    let redactor =
+        Redactor::new(secrets_of(variant).into_iter().map(|(_, secret)| secret).collect());
+    let mut public = variant.clone();
+    let launch = public.launch.iter_mut();
+    let texts = launch.flat_map(|launch| {
+        launch.words.iter_mut().chain(&mut launch.stop).chain(launch.env.values_mut())
+    });
+    for text in texts.chain([&mut public.url, &mut public.name]) {
+        *text = redactor.redact(text);
+    }
+    public
+}
+
+fn secrets_of(variant: &Variant) -> Vec<(String, String)> {
+    let mut words = vec![variant.url.clone()];
+    if let Some(launch) = &variant.launch {
+        let assignments = |env: &BTreeMap<String, String>| -> Vec<String> {
+            env.iter()
+                .flat_map(|(name, value)| [format!("{name}={value}"), value.clone()])
+                .collect()
+        };
+        // Flags last, since one may take every word that follows it.
+        words.extend(assignments(&launch.env).into_iter().chain(launch.words.iter().cloned()));
+    }
+    let mut found = secrets::in_words(&words);
+    found.extend(variant.launch.iter().flat_map(|launch| secrets::in_words(&launch.stop)));
+    found
+}
+
+/// The names under which a launched server is given the key that it will demand.
+fn is_own_key(name: &str) -> bool {
+    matches!(name, "--api-key" | "LLAMA_API_KEY" | "VLLM_API_KEY")
+}
+
+fn key_from_environment(
+    variant: &Variant,
+    launched_with: Option<String>,
+) -> Result<Option<String>> {
+    let read = |name: &str| {
+        std::env::var(name).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty())
+    };
+    match &variant.api_key_env {
+        // The name is not repeated: people paste the key itself here.
+        Some(name) => read(name).map(Some).context(
+            "the variable named by --api-key-env or api_key_env is not set; give the variable's name, not the key",
+        ),
+        None => Ok(launched_with.or_else(|| read(DEFAULT_KEY_VARIABLE))),
+    }
+}
+
+pub fn parse_headers(typed: &[String]) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for (index, header) in typed.iter().enumerate() {
+        let parsed = header.split_once(':').and_then(|(name, value)| {
+            Some((
+                name.trim().parse::<HeaderName>().ok()?,
+                value.trim().parse::<HeaderValue>().ok()?,
+            ))
+        });
+        let Some((name, value)) = parsed else {
+            bail!("--header number {} is not of the form 'Name: value'", index + 1);
+        };
+        headers.append(name, value);
+    }
+    Ok(headers)
+}
+
+fn certificates(plan: &Plan) -> Result<Vec<Certificate>> {
+    let Some(path) = &plan.requests.ca_cert else { return Ok(Vec::new()) };
+    let found = Certificate::from_pem_bundle(crate::text::read_file(path, 16)?.as_bytes())
+        .unwrap_or_default();
+    ensure!(!found.is_empty(), "--ca-cert {} holds no PEM certificate", path.display());
+    Ok(found)
+}
+
+fn collect_from_json(value: &Value, hidden: &mut Vec<String>) {
+    for (name, value) in value.as_object().into_iter().flatten() {
+        hidden.extend(value.as_str().filter(|_| secrets::is_secret_name(name)).map(str::to_owned));
+        collect_from_json(value, hidden);
+    }
+}
+
+fn hide_in_json(name: &str, value: &mut Value) {
+    match value {
+        Value::String(text) if secrets::is_secret_name(name) => {
+            *text = secrets::REDACTED.to_owned()
+        }
+        Value::Object(fields) => {
+            fields.iter_mut().for_each(|(name, value)| hide_in_json(name, value))
+        }
+        _ => {}
+    }
+}

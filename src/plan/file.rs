@@ -1,0 +1,187 @@
+//! `stages.toml`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use super::tokens::{parse_count, parse_targets};
+use crate::record::{Dialect, Target};
+use crate::text;
+
+pub const FILE_NAME: &str = "stages.toml";
+pub const DEFAULTS: &str = include_str!("../../stages.toml");
+const LIMIT_MIB: u64 = 4;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    pub server: Option<String>,
+    pub ladder: LadderTable,
+    pub expect: ExpectTable,
+    pub servers: BTreeMap<String, ServerTable>,
+    /// Paths in the file start from its folder.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LadderTable {
+    #[serde(deserialize_with = "targets")]
+    pub targets: Option<Vec<Target>>,
+    #[serde(deserialize_with = "count")]
+    pub samples: Option<u64>,
+    #[serde(deserialize_with = "count")]
+    pub rounds: Option<u64>,
+    #[serde(deserialize_with = "count")]
+    pub output_tokens: Option<u64>,
+    pub temperature: Option<f64>,
+    pub corpus: Option<String>,
+    pub recall: Option<bool>,
+    pub cold: Option<bool>,
+    #[serde(deserialize_with = "duration")]
+    pub stall_timeout: Option<Duration>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ExpectTable {
+    #[serde(deserialize_with = "count")]
+    pub min_depth: Option<u64>,
+    #[serde(deserialize_with = "share")]
+    pub min_reuse: Option<f64>,
+    pub min_decode_tps: Option<f64>,
+    #[serde(deserialize_with = "share")]
+    pub min_recall: Option<f64>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServerTable {
+    pub url: Option<String>,
+    pub launch: Option<String>,
+    pub env: BTreeMap<String, Scalar>,
+    pub stop: Option<String>,
+    #[serde(deserialize_with = "duration")]
+    pub ready_timeout: Option<Duration>,
+    pub model: Option<String>,
+    pub dialect: Option<Dialect>,
+    pub api_key_env: Option<String>,
+}
+
+/// A value that means the same with quotes or without.
+#[derive(Clone, Debug)]
+pub struct Scalar(pub String);
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::try_from(toml::Value::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}
+
+impl TryFrom<toml::Value> for Scalar {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        match value {
+            toml::Value::String(text) => Ok(Self(text)),
+            toml::Value::Array(_) | toml::Value::Table(_) => {
+                Err("expected a single number or string")
+            }
+            other => Ok(Self(other.to_string())),
+        }
+    }
+}
+
+impl File {
+    pub fn built_in() -> Self {
+        toml::from_str(DEFAULTS).expect("the built-in stages.toml is valid")
+    }
+
+    /// The named file, else `./stages.toml`, else an empty one.
+    pub fn find(named: Option<&Path>) -> Result<Self> {
+        let Some(path) = named.or(Some(Path::new(FILE_NAME)).filter(|path| path.exists())) else {
+            return Ok(Self::default());
+        };
+        let content = text::read_file(path, LIMIT_MIB)?;
+        let file: Self =
+            toml::from_str(&content).map_err(|error| explain(path, &content, &error))?;
+        Ok(Self { folder: path.parent().unwrap_or(path).to_owned(), ..file })
+    }
+}
+
+/// Gives the line's number but not its text, which may hold a key.
+fn explain(path: &Path, content: &str, error: &toml::de::Error) -> anyhow::Error {
+    let line = content[..error.span().map_or(0, |span| span.start)].matches('\n').count() + 1;
+    let message = error.message();
+    let mut names = message.split('`').skip(1).step_by(2);
+    let problem = match names.next().filter(|_| message.starts_with("unknown field")) {
+        Some(unknown) => {
+            let valid: Vec<_> = names.collect();
+            let hint = nearest(unknown, valid.iter().copied()).unwrap_or_default();
+            format!(
+                "unknown key `{unknown}`; did you mean `{hint}`? The keys here are {}",
+                valid.join(", ")
+            )
+        }
+        None if message.starts_with("invalid type: string") => {
+            format!("unexpected string, {}", message.rsplit(", ").next().unwrap_or_default())
+        }
+        None => message.to_owned(),
+    };
+    anyhow!("{}, line {line}: {problem}", path.display())
+}
+
+pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness = |name: &&str| strsim::jaro_winkler(&typed.to_lowercase(), name);
+    names.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+/// A bare number is seconds.
+pub fn parse_duration(typed: &str) -> Result<Duration> {
+    let seconds =
+        typed.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    (seconds.or_else(|| humantime::parse_duration(typed).ok()))
+        .filter(|duration| !duration.is_zero() && duration.as_secs() <= 365 * 24 * 3600)
+        .with_context(|| {
+            format!(
+                "{typed:?} is not a duration above 0 and within a year; write it like 90s or 10m"
+            )
+        })
+}
+
+fn parsed<'de, D: Deserializer<'de>, T>(
+    from: D,
+    parse: fn(&str) -> Result<T>,
+) -> Result<Option<T>, D::Error> {
+    parse(&Scalar::deserialize(from)?.0).map(Some).map_err(D::Error::custom)
+}
+
+fn count<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+    parsed(from, parse_count)
+}
+
+fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    parsed(from, parse_duration)
+}
+
+fn share<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    parsed(from, |typed| {
+        (typed.trim().parse().ok().filter(|share| (0.0..=1.0).contains(share)))
+            .with_context(|| format!("{typed} is not a share from 0 to 1; write 95% as 0.95"))
+    })
+}
+
+fn targets<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Target>>, D::Error> {
+    let items = match toml::Value::deserialize(from)? {
+        toml::Value::Array(items) => items,
+        single => vec![single],
+    };
+    let typed: Result<Vec<_>, _> =
+        items.into_iter().map(|item| Scalar::try_from(item).map(|item| item.0)).collect();
+    parse_targets(&typed.map_err(D::Error::custom)?.join(",")).map(Some).map_err(D::Error::custom)
+}

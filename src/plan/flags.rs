@@ -1,0 +1,84 @@
+//! The flags that the measuring commands share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use serde_json::{Map, Value};
+
+use super::file::parse_duration;
+use super::tokens::parse_count;
+use crate::record::{Api, Dialect};
+
+#[derive(Args)]
+#[command(next_help_heading = "What to measure")]
+pub struct PlanFlags {
+    /// Prompt depths: counts (k = 1024), ranges such as 8k..128k:8k, and max [default: 0,32k,64k,128000]
+    #[arg(long, value_name = "LIST")]
+    pub targets: Option<String>,
+    /// Timed requests per stage [default: 3]
+    #[arg(long, value_name = "N")]
+    pub samples: Option<u64>,
+    /// How often each server is visited
+    #[arg(long, value_name = "N")]
+    pub rounds: Option<u64>,
+    /// Tokens to generate per timed request [default: 256]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    pub output_tokens: Option<u64>,
+    /// Sampling temperature for timed text [default: 0.7]
+    #[arg(long, value_name = "T")]
+    pub temperature: Option<f64>,
+    /// prose, code, logs, or your own file or folder [default: prose]
+    #[arg(long, value_name = "NAME|PATH")]
+    pub corpus: Option<String>,
+    /// Fill every timed request from nothing instead of reusing the cached prefix
+    #[arg(long)]
+    pub cold: bool,
+    /// Do not plant facts or ask for them
+    #[arg(long)]
+    pub no_recall: bool,
+
+    /// The model to use, where the server has several
+    #[arg(long, value_name = "ID", help_heading = "Server")]
+    pub model: Option<String>,
+    /// Skip recognising the server
+    #[arg(long, help_heading = "Server")]
+    pub dialect: Option<Dialect>,
+    /// Send prompts through the chat template, or as plain text for base models
+    #[arg(long, default_value = "chat", help_heading = "Server")]
+    pub api: Api,
+    /// A JSON object to merge into every request
+    #[arg(long, value_name = "JSON", help_heading = "Server")]
+    pub extra_body: Option<String>,
+    /// Also trust the certificates in this PEM file
+    #[arg(long, value_name = "FILE", help_heading = "Server")]
+    pub ca_cert: Option<PathBuf>,
+    /// Cancel a request that shows no progress for this long [default: by the speed seen so far]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Server")]
+    pub stall_timeout: Option<Duration>,
+    #[command(flatten)]
+    pub access: AccessFlags,
+}
+
+/// What is needed again to resume, since no result folder holds secrets.
+#[derive(Args)]
+#[command(next_help_heading = "Server")]
+pub struct AccessFlags {
+    /// Settings and named servers [default: ./stages.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The environment variable that holds the API key [default: CTXDIVE_API_KEY]
+    #[arg(long, value_name = "NAME")]
+    pub api_key_env: Option<String>,
+    /// A header for every request; may be repeated
+    #[arg(long = "header", value_name = "NAME: VALUE")]
+    pub headers: Vec<String>,
+}
+
+impl PlanFlags {
+    pub fn extra_body(&self) -> Result<Map<String, Value>> {
+        serde_json::from_str(self.extra_body.as_deref().unwrap_or("{}"))
+            .context(r#"--extra-body is not a JSON object such as '{"top_k": 40}'"#)
+    }
+}

@@ -1,0 +1,115 @@
+//! `stages.toml` and the flags become one validated plan. Bad input stops here, before any request.
+
+mod access;
+mod file;
+mod flags;
+mod restore;
+mod tokens;
+pub mod variant;
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+pub use access::Access;
+pub use file::{DEFAULTS, FILE_NAME, File};
+pub use flags::{AccessFlags, PlanFlags};
+pub use restore::restore_secrets;
+
+use crate::prompt::Style;
+use crate::record::{Command, Expect, Ladder, Plan, Requests, Variant};
+
+/// Fixed, so that two builds sample alike.
+const SAMPLING_SEED: u32 = 42;
+
+/// Flags beat the file, and the file beats the built-in one.
+pub fn resolve(
+    command: Command,
+    variants: Vec<Variant>,
+    flags: &PlanFlags,
+    file: &File,
+) -> Result<Plan> {
+    let (given, default) = (&file.ladder, File::built_in().ladder);
+    let typed_targets =
+        flags.targets.as_deref().map(tokens::parse_targets).transpose().context("in --targets")?;
+    let temperature =
+        flags.temperature.or(given.temperature).or(default.temperature).unwrap_or_default();
+    ensure!(
+        (0.0..=2.0).contains(&temperature),
+        "temperature must be from 0 to 2, not {temperature}"
+    );
+    let corpus = match (&flags.corpus, &given.corpus) {
+        (Some(typed), _) => corpus(typed, Path::new(""))?,
+        (None, Some(written)) => corpus(written, &file.folder)?,
+        (None, None) => default.corpus.unwrap_or_default(),
+    };
+    let ladder = Ladder {
+        targets: tokens::in_climbing_order(
+            typed_targets.or(given.targets.clone()).or(default.targets).unwrap_or_default(),
+        )?,
+        samples: within("samples", flags.samples.or(given.samples).or(default.samples), 1..=1000)?
+            as usize,
+        output_tokens: within(
+            "output tokens",
+            flags.output_tokens.or(given.output_tokens).or(default.output_tokens),
+            1..=128 * 1024,
+        )?,
+        corpus,
+        cold: flags.cold || given.cold.or(default.cold) == Some(true),
+        recall: !flags.no_recall && given.recall.or(default.recall) == Some(true),
+    };
+    let requests = Requests {
+        api: flags.api,
+        temperature,
+        seed: SAMPLING_SEED,
+        extra_body: flags.extra_body()?,
+        header_names: access::parse_headers(&flags.access.headers)?
+            .keys()
+            .map(ToString::to_string)
+            .collect(),
+        ca_cert: flags.ca_cert.clone(),
+        stall_timeout_s: flags
+            .stall_timeout
+            .or(given.stall_timeout)
+            .map(|timeout| timeout.as_secs_f64()),
+    };
+    let limits = &file.expect;
+    Ok(Plan {
+        command,
+        variants: variants.into_iter().map(|server| variant::with_flags(server, flags)).collect(),
+        rounds: within("rounds", flags.rounds.or(given.rounds).or(Some(1)), 1..=10_000)? as usize,
+        ladder,
+        requests,
+        expect: Expect {
+            min_depth: limits.min_depth,
+            min_reuse: limits.min_reuse,
+            min_decode_tps: limits.min_decode_tps,
+            min_recall: limits.min_recall,
+        },
+    })
+}
+
+fn within(name: &str, value: Option<u64>, range: RangeInclusive<u64>) -> Result<u64> {
+    let value = value.unwrap_or_default();
+    ensure!(
+        range.contains(&value),
+        "{name} must be from {} to {}, not {value}",
+        range.start(),
+        range.end()
+    );
+    Ok(value)
+}
+
+fn corpus(typed: &str, folder: &Path) -> Result<String> {
+    if Style::from_name(typed).is_some() {
+        return Ok(typed.to_owned());
+    }
+    let path = folder.join(typed);
+    ensure!(
+        path.exists(),
+        "the corpus {} is neither prose, code or logs, nor a file or folder",
+        path.display()
+    );
+    Ok(path.to_string_lossy().into_owned())
+}

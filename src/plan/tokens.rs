@@ -1,0 +1,108 @@
+//! Token counts and targets as people type them.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::record::{MAX_DEPTH, Target};
+use crate::text::grouped;
+
+const MAX_STAGES: usize = 1024;
+
+/// `32768`, `32_768`, `32k`, `1.5K` or `1M`.
+pub fn parse_count(typed: &str) -> Result<u64> {
+    let text = typed.trim().replace('_', "").to_ascii_lowercase();
+    let (number, unit) = match (text.strip_suffix('k'), text.strip_suffix('m')) {
+        (Some(number), _) => (number.trim_end(), 1024.0),
+        (_, Some(number)) => (number.trim_end(), 1024.0 * 1024.0),
+        _ => (text.as_str(), 1.0),
+    };
+    // Without a unit, a point is more likely a thousands separator than a fraction.
+    let is_digit = |c: char| c.is_ascii_digit() || (c == '.' && unit > 1.0);
+    let number: f64 = (number.parse().ok().filter(|_| number.chars().all(is_digit)))
+        .with_context(|| format!("{typed:?} is not a token count; write it like 32768 or 32k"))?;
+    let tokens = (number * unit).round();
+    ensure!(
+        tokens <= MAX_DEPTH as f64,
+        "{typed} is above the limit of 16M ({}) tokens",
+        grouped(MAX_DEPTH)
+    );
+    Ok(tokens as u64)
+}
+
+/// A list with commas, each item a count, `max`, or a range such as `8k..128k:8k`.
+pub fn parse_targets(typed: &str) -> Result<Vec<Target>> {
+    let mut targets = Vec::new();
+    for item in typed.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+        if item.len() == 3
+            && item.starts_with('0')
+            && item.bytes().all(|byte| byte.is_ascii_digit())
+        {
+            bail!("{typed:?} seems to have a comma inside a number; write 128000 or 128k");
+        }
+        match item.split_once("..") {
+            _ if item.eq_ignore_ascii_case("max") => targets.push(Target::MAX),
+            Some((first, rest)) => {
+                targets.extend(parse_range(item, first, rest)?.map(Target::Tokens))
+            }
+            None => targets.push(Target::Tokens(parse_count(item)?)),
+        }
+    }
+    // `32,768` would otherwise climb to 32 and then 768 tokens.
+    if let Some(Target::Tokens(tiny)) =
+        targets.iter().find(|target| matches!(target, Target::Tokens(1..64)))
+    {
+        bail!(
+            "a target of {tiny} tokens is smaller than the question; write 32768 or 32k, without a comma"
+        );
+    }
+    Ok(targets)
+}
+
+fn parse_range(item: &str, first: &str, rest: &str) -> Result<impl Iterator<Item = u64> + use<>> {
+    let (last, step) = rest
+        .split_once(':')
+        .with_context(|| format!("the range {item:?} needs a step, as in 8k..128k:8k"))?;
+    let (first, last, step) = (parse_count(first)?, parse_count(last)?, parse_count(step)?);
+    ensure!(first <= last && step > 0, "the range {item:?} must rise, by a step above 0");
+    ensure!(
+        (last - first) / step < MAX_STAGES as u64,
+        "the range {item:?} has over {MAX_STAGES} stages"
+    );
+    Ok((first..last).step_by(step as usize).chain([last]))
+}
+
+/// Each stage extends the one before, so the order typed does not matter.
+pub fn in_climbing_order(mut targets: Vec<Target>) -> Result<Vec<Target>> {
+    targets.sort();
+    targets.dedup();
+    ensure!(!targets.is_empty(), "there are no targets; name at least one, such as 32k");
+    ensure!(targets.len() <= MAX_STAGES, "there are over {MAX_STAGES} targets; use a larger step");
+    Ok(targets)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_every_spelling_of_a_count() {
+        for typed in ["32k", "32K", "32768", "32_768", " 32 k "] {
+            assert_eq!(parse_count(typed).unwrap(), 32_768, "{typed}");
+        }
+        for typed in ["", "-1", "32.768", "1e3", "17M", "nan", "32kb"] {
+            assert!(parse_count(typed).is_err(), "{typed}");
+        }
+    }
+
+    #[test]
+    fn a_range_ends_on_its_last_depth_and_max_comes_last() {
+        let targets = in_climbing_order(parse_targets("max,1k..3500:1k,2k").unwrap()).unwrap();
+        let tokens: Vec<_> = targets.iter().map(|target| target.tokens()).collect();
+        assert_eq!(tokens, [Some(1024), Some(2048), Some(3072), Some(3500), None]);
+    }
+
+    #[test]
+    fn a_thousands_comma_is_not_read_as_two_targets() {
+        assert!(parse_targets("128,000").is_err());
+        assert!(parse_targets("32,768").is_err());
+    }
+}

@@ -1,0 +1,142 @@
+//! What the user calls a server becomes an address and, perhaps, a launch line.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::Url;
+
+use super::file::{File, ServerTable, nearest};
+use super::flags::PlanFlags;
+use crate::record::{Launch, Variant};
+
+pub const PORT: &str = "{port}";
+/// Large models load, compile and capture graphs for many minutes.
+const READY_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+const USUAL_URLS: &str =
+    "name a server, as in `ctxdive run localhost:8080`. The usual addresses are:
+  llama.cpp   localhost:8080 or localhost:9931
+  vLLM        localhost:8000
+  SGLang      localhost:30000
+  Ollama      localhost:11434
+  LM Studio   localhost:1234
+  mlx-lm      localhost:8080";
+
+/// A URL or the name of an entry; with neither, the file's `server`.
+pub fn named(server: Option<&str>, file: &File) -> Result<Variant> {
+    let server = server.or(file.server.as_deref()).context(USUAL_URLS)?.trim();
+    if let Some(table) = file.servers.get(server) {
+        return from_table(server, table).with_context(|| format!("in [servers.{server}]"));
+    }
+    if !server.contains([':', '.', '/']) && server != "localhost" {
+        let hint = nearest(server, file.servers.keys().map(String::as_str))
+            .map_or(String::new(), |name| format!("; did you mean `{name}`?"));
+        bail!(
+            "`{server}` is neither a URL such as {server}:8080 nor a [servers.{server}] entry{hint}"
+        );
+    }
+    let url = parse_url(server)?;
+    let host = url.host_str().unwrap_or_default();
+    let name = url.port().map_or(host.to_owned(), |port| format!("{host}:{port}"));
+    from_table(&name, &ServerTable { url: Some(server.to_owned()), ..ServerTable::default() })
+}
+
+pub fn from_table(name: &str, table: &ServerTable) -> Result<Variant> {
+    let launch = table.launch.as_deref().map(|line| launch(line, table)).transpose()?;
+    let takes_port = |launch: &Launch| {
+        launch.words.iter().chain(launch.env.values()).any(|word| word.contains(PORT))
+    };
+    let url = match (&table.url, launch.as_ref().is_some_and(takes_port)) {
+        (Some(url), takes_port) => {
+            ensure!(
+                takes_port || !url.contains(PORT),
+                "`url` holds {PORT}, but no `launch` line does"
+            );
+            parse_url(&url.replace(PORT, "1"))?;
+            url.trim().to_owned()
+        }
+        (None, true) => format!("http://127.0.0.1:{PORT}"),
+        (None, false) if launch.is_some() => {
+            bail!(
+                "the launch line needs {PORT} where the port goes, or a `url` that says where it listens"
+            )
+        }
+        (None, false) => bail!("give a `url` or a `launch` line"),
+    };
+    Ok(Variant {
+        name: name.to_owned(),
+        url,
+        launch,
+        model: table.model.clone(),
+        dialect: table.dialect,
+        api_key_env: table.api_key_env.clone(),
+    })
+}
+
+pub fn with_flags(variant: Variant, flags: &PlanFlags) -> Variant {
+    Variant {
+        model: flags.model.clone().or(variant.model),
+        dialect: flags.dialect.or(variant.dialect),
+        api_key_env: flags.access.api_key_env.clone().or(variant.api_key_env),
+        ..variant
+    }
+}
+
+fn launch(line: &str, table: &ServerTable) -> Result<Launch> {
+    Ok(Launch {
+        words: words(line).context("`launch` is not a command")?,
+        env: table.env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),
+        stop: table
+            .stop
+            .as_deref()
+            .map(words)
+            .transpose()
+            .context("`stop` is not a command")?
+            .unwrap_or_default(),
+        ready_timeout_s: table.ready_timeout.unwrap_or(READY_TIMEOUT).as_secs_f64(),
+    })
+}
+
+pub fn words(line: &str) -> Result<Vec<String>> {
+    // On Windows a backslash separates folders and escapes nothing.
+    let line = if cfg!(windows) { line.replace('\\', r"\\") } else { line.to_owned() };
+    shlex::split(&line)
+        .filter(|words| !words.is_empty())
+        .context("it is empty or has an unclosed quote")
+}
+
+/// The server's root: with a scheme, and without `/v1` or an endpoint under it.
+pub fn parse_url(typed: &str) -> Result<Url> {
+    let full = if typed.contains("://") { typed.to_owned() } else { format!("http://{typed}") };
+    // The text is not repeated, since it may hold a password.
+    let mut url = Url::parse(&full)
+        .context("the server's URL is not valid; write it like http://localhost:8080")?;
+    ensure!(
+        matches!(url.scheme(), "http" | "https"),
+        "the server's URL must start with http:// or https://"
+    );
+    ensure!(
+        url.query().is_none(),
+        "the server's URL has a query; pass a key with --header instead"
+    );
+    let path = url.path().trim_end_matches('/');
+    let endings = ["/v1/chat/completions", "/v1/completions", "/v1/models", "/v1"];
+    let root =
+        endings.iter().find_map(|ending| path.strip_suffix(ending)).unwrap_or(path).to_owned();
+    url.set_path(&root);
+    url.set_fragment(None);
+    Ok(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_to_paste_a_url_gives_the_root() {
+        for typed in ["box:8000", "http://box:8000/v1/", "http://box:8000/v1/chat/completions"] {
+            assert_eq!(parse_url(typed).unwrap().as_str(), "http://box:8000/");
+        }
+        assert_eq!(parse_url("https://box/team/v1").unwrap().as_str(), "https://box/team");
+    }
+}

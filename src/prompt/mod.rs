@@ -1,0 +1,15 @@
+//! Corpora, planted facts, and fitting text to a token count. The same seed gives the same text.
+
+mod corpus;
+mod document;
+mod estimate;
+mod facts;
+mod fit;
+mod generate;
+
+pub use corpus::Corpus;
+pub use document::{Document, Prompt, THREE_FACTS, TWO_FACTS};
+pub use estimate::{Calibration, estimate_tokens};
+pub use facts::Fact;
+pub use fit::{Counted, Counter, Fitter};
+pub use generate::{Style, question};

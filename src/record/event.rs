@@ -1,0 +1,102 @@
+//! The lines of `journal.jsonl`.
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Dialect, Failure, Sample, Sent, Step};
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Entry {
+    pub at: DateTime<Utc>,
+    #[serde(flatten)]
+    pub visit: VisitId,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// One stay at one server.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub struct VisitId {
+    pub variant: usize,
+    pub round: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    /// A new epoch: the visit begins, is resumed, or goes on after a restart.
+    Opened,
+    /// `log` is a file in the result folder.
+    Launched {
+        port: u16,
+        log: String,
+    },
+    Server(Identity),
+    RequestStarted {
+        step: Step,
+        sent: Sent,
+    },
+    Sample(Box<Sample>),
+    /// A line per GPU, as nvidia-smi prints it.
+    GpuSnapshot {
+        stage: usize,
+        moment: Moment,
+        gpus: String,
+    },
+    Note(Note),
+    ServerExited(ServerExit),
+    /// The server could not be started, reached or warmed up. A resume tries again.
+    Abandoned {
+        failure: Failure,
+    },
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Moment {
+    Before,
+    After,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Identity {
+    pub dialect: Dialect,
+    /// A commit or a version.
+    pub build: Option<String>,
+    pub model: Option<String>,
+    /// The advertised limit on prompt and reply together.
+    pub window: Option<u64>,
+    pub trained_window: Option<u64>,
+    pub slots: Option<u64>,
+    /// The share of the model in GPU memory, where the server says.
+    pub gpu_share: Option<f64>,
+    /// Whether the server's tokenizer can be asked.
+    pub counts_exactly: bool,
+    /// Optional fields that it refused in the warm-up.
+    pub dropped_fields: Vec<String>,
+}
+
+/// Something seen on the way that no sample shows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "note", rename_all = "snake_case")]
+pub enum Note {
+    NoGpu {
+        reason: String,
+    },
+    /// The user's text ended after this many bytes.
+    CorpusExhausted {
+        bytes: usize,
+    },
+}
+
+/// A launched server that ended by itself.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ServerExit {
+    /// Its exit status or signal, in words.
+    pub status: String,
+    pub log_tail: String,
+}

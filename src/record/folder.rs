@@ -1,0 +1,131 @@
+//! A result folder on disk.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use atomic_write_file::AtomicWriteFile;
+
+use super::{Entry, FORMAT_VERSION, Record, Run};
+
+const RUN: &str = "run.json";
+const JOURNAL: &str = "journal.jsonl";
+
+/// A folder that this process alone is writing.
+pub struct Folder {
+    path: PathBuf,
+    journal: File,
+}
+
+impl Folder {
+    pub fn holds_result(path: &Path) -> bool {
+        path.join(RUN).exists()
+    }
+
+    pub fn create(path: &Path, run: &Run) -> Result<Self> {
+        let taken =
+            || format!("{} already holds a result; name a new folder with --out", path.display());
+        ensure!(!Self::holds_result(path), taken());
+        fs::create_dir_all(path).with_context(|| {
+            format!("cannot create {}; name another folder with --out", path.display())
+        })?;
+        let folder = Self::lock(path)?;
+        ensure!(folder.journal.metadata()?.len() == 0, taken());
+        write_whole(&path.join(RUN), &serde_json::to_vec_pretty(run)?)?;
+        Ok(folder)
+    }
+
+    /// Opens a result to add to it, dropping a last line that was only half written.
+    pub fn reopen(path: &Path) -> Result<(Self, Record)> {
+        let run = read_run(path)?;
+        let folder = Self::lock(path)?;
+        let (record, whole_bytes) = read_journal(path, run)?;
+        // Windows will not shorten a file through a handle that only appends.
+        OpenOptions::new().write(true).open(path.join(JOURNAL))?.set_len(whole_bytes)?;
+        Ok((folder, record))
+    }
+
+    fn lock(path: &Path) -> Result<Self> {
+        let file = path.join(JOURNAL);
+        let journal = OpenOptions::new()
+            .create(true)
+            .read(true)
+            .append(true)
+            .open(&file)
+            .with_context(|| format!("cannot write {}", file.display()))?;
+        // Some network file systems have no locks, which is no reason to refuse them.
+        if cfg!(unix) && matches!(journal.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+            bail!("another ctxdive is writing to {}; wait for it to end", path.display());
+        }
+        Ok(Self { path: path.to_owned(), journal })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// With `sync`, returns only once the entry and all before it would survive a power cut.
+    pub fn append(&self, entry: &Entry, sync: bool) -> Result<()> {
+        let mut line = serde_json::to_vec(entry)?;
+        line.push(b'\n');
+        (&self.journal)
+            .write_all(&line)
+            .and_then(|()| if sync { self.journal.sync_data() } else { Ok(()) })
+            .with_context(|| format!("cannot write {}", self.path.join(JOURNAL).display()))
+    }
+
+    /// Removes a record in which nothing happened, and the named files derived from it.
+    pub fn discard(self, derived: &[&str]) {
+        drop(self.journal);
+        for name in [RUN, JOURNAL].iter().chain(derived) {
+            let _ = fs::remove_file(self.path.join(name));
+        }
+        // Fails, rightly, if the user keeps anything else there.
+        let _ = fs::remove_dir(&self.path);
+    }
+}
+
+/// Readers see the old content or the new, never a part.
+pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let mut file = AtomicWriteFile::open(path)?;
+        file.write_all(content)?;
+        file.commit()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn read_run(folder: &Path) -> Result<Run> {
+    let path = folder.join(RUN);
+    let bytes = fs::read(&path).with_context(|| {
+        format!("{} is not a result folder: cannot read its {RUN}", folder.display())
+    })?;
+    let damaged = || format!("{} is damaged", path.display());
+    let run: serde_json::Value = serde_json::from_slice(&bytes).with_context(damaged)?;
+    if let Some(format) = run["format"].as_u64().filter(|&format| format > FORMAT_VERSION.into()) {
+        bail!("{} has format {format}, which needs a newer ctxdive", path.display());
+    }
+    serde_json::from_value(run).with_context(damaged)
+}
+
+/// Also gives the length of the journal's whole lines.
+fn read_journal(folder: &Path, run: Run) -> Result<(Record, u64)> {
+    let path = folder.join(JOURNAL);
+    let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    let mut reader = BufReader::new(file);
+    let (mut record, mut whole_bytes, mut line) = (Record::new(run), 0, Vec::new());
+    for number in 1.. {
+        line.clear();
+        reader.read_until(b'\n', &mut line)?;
+        if !line.ends_with(b"\n") {
+            break;
+        }
+        let damaged = || format!("{}, line {number}, is damaged", path.display());
+        let entry: Entry = serde_json::from_slice(&line).with_context(damaged)?;
+        ensure!(entry.visit.variant < record.run.plan.variants.len(), damaged());
+        record.apply(entry);
+        whole_bytes += line.len() as u64;
+    }
+    Ok((record, whole_bytes))
+}

@@ -1,0 +1,83 @@
+//! The journal folded into what analysis and the protocols read.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use super::{Entry, Event, Failure, Identity, Moment, Note, Run, Sample, ServerExit, VisitId};
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    pub run: Run,
+    pub visits: BTreeMap<VisitId, Visit>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Visit {
+    /// How many times it was opened.
+    pub epoch: u32,
+    pub identity: Option<Identity>,
+    pub samples: Vec<Sample>,
+    pub gpu_before: BTreeMap<usize, String>,
+    pub gpu_after: BTreeMap<usize, String>,
+    pub notes: Vec<Note>,
+    /// By the epoch that each ended.
+    pub exits: BTreeMap<u32, ServerExit>,
+    pub abandoned: Option<Failure>,
+    pub finished: bool,
+}
+
+impl Record {
+    pub fn new(run: Run) -> Self {
+        Self { run, visits: BTreeMap::new() }
+    }
+
+    pub fn apply(&mut self, entry: Entry) {
+        let visit = self.visits.entry(entry.visit).or_default();
+        match entry.event {
+            Event::Opened => {
+                visit.epoch += 1;
+                visit.abandoned = None;
+            }
+            Event::Server(identity) => visit.identity = Some(identity),
+            Event::Sample(sample) => visit.samples.push(*sample),
+            Event::GpuSnapshot { stage, moment: Moment::Before, gpus } => {
+                visit.gpu_before.entry(stage).or_insert(gpus);
+            }
+            Event::GpuSnapshot { stage, moment: Moment::After, gpus } => {
+                visit.gpu_after.insert(stage, gpus);
+            }
+            Event::Note(note) if !visit.notes.contains(&note) => visit.notes.push(note),
+            Event::ServerExited(exit) => {
+                visit.exits.insert(visit.epoch, exit);
+            }
+            Event::Abandoned { failure } => visit.abandoned = Some(failure),
+            Event::Finished => visit.finished = true,
+            Event::Note(_) | Event::Launched { .. } | Event::RequestStarted { .. } => {}
+        }
+    }
+
+    /// No server was launched and none ever answered.
+    pub fn is_blank(&self) -> bool {
+        self.run.plan.variants.iter().all(|variant| variant.launch.is_none())
+            && self.visits.values().all(|visit| visit.identity.is_none())
+    }
+
+    /// A visit not yet made is empty.
+    pub fn visit(&self, id: VisitId) -> &Visit {
+        static UNVISITED: LazyLock<Visit> = LazyLock::new(Visit::default);
+        self.visits.get(&id).unwrap_or(&UNVISITED)
+    }
+
+    /// Every planned visit to one variant, in the order of the rounds.
+    pub fn rounds_of(&self, variant: usize) -> impl Iterator<Item = (VisitId, &Visit)> {
+        (0..self.run.plan.rounds)
+            .map(move |round| VisitId { variant, round })
+            .map(|id| (id, self.visit(id)))
+    }
+}
+
+impl Visit {
+    pub fn stage(&self, stage: usize) -> impl DoubleEndedIterator<Item = &Sample> + Clone {
+        self.samples.iter().filter(move |sample| sample.step.stage == Some(stage))
+    }
+}

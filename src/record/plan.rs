@@ -1,0 +1,198 @@
+//! What a run set out to do, as `run.json` keeps it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// Raise this, and add a migration, when a stored field changes its name or meaning.
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Run {
+    pub format: u32,
+    pub ctxdive: String,
+    pub started_at: DateTime<Utc>,
+    /// Chooses this run's questions and planted facts.
+    pub seed: u32,
+    /// The arguments that ctxdive was given, without secrets.
+    pub arguments: Vec<String>,
+    pub host: Host,
+    pub plan: Plan,
+}
+
+/// The machine that ran ctxdive, which need not be the server's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Host {
+    pub os: Option<String>,
+    pub arch: String,
+    pub cpu: Option<String>,
+    pub cores: Option<usize>,
+    pub memory_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Plan {
+    pub command: Command,
+    pub variants: Vec<Variant>,
+    pub rounds: usize,
+    pub ladder: Ladder,
+    pub requests: Requests,
+    pub expect: Expect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Run,
+}
+
+/// One server to measure.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Variant {
+    pub name: String,
+    /// May hold `{port}` when the server is launched.
+    pub url: String,
+    pub launch: Option<Launch>,
+    pub model: Option<String>,
+    pub dialect: Option<Dialect>,
+    /// The environment variable that holds its key, when that is not `CTXDIVE_API_KEY`.
+    pub api_key_env: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Launch {
+    pub words: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    /// Ends what a signal cannot reach, such as a container. Empty if there is none.
+    pub stop: Vec<String>,
+    pub ready_timeout_s: f64,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum Dialect {
+    #[serde(rename = "llama.cpp")]
+    #[value(name = "llama.cpp", alias = "llama-cpp", alias = "llamacpp")]
+    LlamaCpp,
+    #[serde(rename = "ik_llama.cpp")]
+    #[value(name = "ik_llama.cpp")]
+    IkLlamaCpp,
+    Vllm,
+    Sglang,
+    Ollama,
+    MlxLm,
+    LmStudio,
+    TensorrtLlm,
+    Openai,
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::LlamaCpp => "llama.cpp",
+            Self::IkLlamaCpp => "ik_llama.cpp",
+            Self::Vllm => "vLLM",
+            Self::Sglang => "SGLang",
+            Self::Ollama => "Ollama",
+            Self::MlxLm => "mlx-lm",
+            Self::LmStudio => "LM Studio",
+            Self::TensorrtLlm => "TensorRT-LLM",
+            Self::Openai => "OpenAI-compatible server",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Ladder {
+    /// Ascending, with `max` last.
+    pub targets: Vec<Target>,
+    /// Timed requests in a stage, the climb included.
+    pub samples: usize,
+    pub output_tokens: u64,
+    /// A built-in style or a path.
+    pub corpus: String,
+    /// Every timed request starts from nothing, under a nonce of its own.
+    pub cold: bool,
+    pub recall: bool,
+}
+
+impl Ladder {
+    /// The deepest prompt that the plan can come to. None if it climbs to `max`.
+    pub fn deepest(&self) -> Option<u64> {
+        Some(self.targets.last()?.tokens()? + (self.samples as u64 - 1) * SAMPLE_TOKENS)
+    }
+}
+
+/// What each sample after the climb adds to the document: llama-bench's "pp512 at depth".
+pub const SAMPLE_TOKENS: u64 = 512;
+/// No prompt is built deeper than this.
+pub const MAX_DEPTH: u64 = 16 * 1024 * 1024;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(untagged)]
+pub enum Target {
+    Tokens(u64),
+    Max(Max),
+}
+
+/// The word `max`: the deepest prompt that works.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Max {
+    Max,
+}
+
+impl Target {
+    pub const MAX: Self = Self::Max(Max::Max);
+
+    pub fn tokens(self) -> Option<u64> {
+        match self {
+            Self::Tokens(tokens) => Some(tokens),
+            Self::Max(_) => None,
+        }
+    }
+}
+
+/// How every request is sent.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Requests {
+    pub api: Api,
+    /// For timed text. Checked answers use 0.
+    pub temperature: f64,
+    pub seed: u32,
+    pub extra_body: Map<String, Value>,
+    /// Names only: the values are secret.
+    pub header_names: Vec<String>,
+    pub ca_cert: Option<PathBuf>,
+    /// Null lets the speed seen so far decide.
+    pub stall_timeout_s: Option<f64>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Api {
+    Chat,
+    Completion,
+}
+
+/// Limits that turn a run into a gate.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Expect {
+    pub min_depth: Option<u64>,
+    pub min_reuse: Option<f64>,
+    pub min_decode_tps: Option<f64>,
+    pub min_recall: Option<f64>,
+}

@@ -1,0 +1,237 @@
+//! One request: what was meant, what was sent and what came back. Times are stored, never rates.
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A request as a protocol asks for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Step {
+    pub role: Role,
+    /// An index into the plan's targets.
+    pub stage: Option<usize>,
+    /// Steps of one conversation share a nonce, and so a cached prefix.
+    pub conversation: u32,
+    pub size: Size,
+    pub max_tokens: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    WarmUp,
+    /// Goes part of the way, to calibrate an estimate or to stay under a gateway's time-out.
+    Approach,
+    /// Fills a cache that was lost to a restart or a cut, so that the next request is comparable.
+    Refill,
+    Climb,
+    Sample,
+    /// Asks for a planted fact. Outside a stage it is the short control.
+    Recall(Position),
+    /// Measures a stage again after it broke from the trend.
+    Recheck,
+    /// Measures the first stage again, to tell a cliff from drift.
+    Control,
+    /// Asks whether a stalled server has recovered.
+    Ping,
+}
+
+impl Role {
+    /// Whether it asks for a reply of full length, whose speed counts.
+    pub fn is_timed(self) -> bool {
+        matches!(self, Self::Climb | Self::Sample | Self::Recheck | Self::Control)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Position {
+    Start,
+    Middle,
+    End,
+}
+
+impl Position {
+    pub const ALL: [Self; 3] = [Self::Start, Self::Middle, Self::End];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Size {
+    /// The whole prompt has this many tokens, template included.
+    Depth(u64),
+    /// The document has this many bytes, whatever the question adds.
+    Document(usize),
+}
+
+/// The prompt that a step became.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Sent {
+    pub chars: usize,
+    pub document_bytes: usize,
+    /// Our own count, which only checks the server's.
+    pub tokens: u64,
+    /// Whether the server's tokenizer made the counts here.
+    pub exact: bool,
+    /// The prefix shared with what this server process last accepted under the same nonce.
+    pub expected_cache_n: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Sample {
+    pub step: Step,
+    /// Counts restarts and resumes within the visit. No cache outlives an epoch.
+    pub epoch: u32,
+    pub sent: Sent,
+    pub started_at: DateTime<Utc>,
+    pub wall_s: f64,
+    pub retries: Vec<Retry>,
+    /// Present beside a failure when a reply came but cannot be trusted.
+    pub reply: Option<Reply>,
+    pub failure: Option<Failure>,
+    /// For a checked question. Null there means that the model ran out of room to think.
+    pub correct: Option<bool>,
+}
+
+impl Sample {
+    /// The reply, unless anything was wrong with it.
+    pub fn accepted(&self) -> Option<&Reply> {
+        self.reply.as_ref().filter(|_| self.failure.is_none())
+    }
+
+    pub fn failed_with(&self, kind: FailureKind) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.kind == kind)
+    }
+
+    /// The depth to steer by: the server's count of an accepted prompt, else ours.
+    pub fn depth(&self) -> u64 {
+        self.accepted().and_then(|reply| reply.prompt_tokens).unwrap_or(self.sent.tokens)
+    }
+
+    /// The depth that the step asked for.
+    pub fn aim(&self) -> u64 {
+        match self.step.size {
+            Size::Depth(depth) => depth,
+            Size::Document(_) => self.depth(),
+        }
+    }
+
+    /// Tokens that even a perfect cache would have had to compute.
+    pub fn new_tokens(&self) -> u64 {
+        self.depth().saturating_sub(self.sent.expected_cache_n)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Retry {
+    pub http_status: u16,
+    pub waited_s: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Reply {
+    /// The whole prompt as the server counted it, cached part included.
+    pub prompt_tokens: Option<u64>,
+    pub cached_tokens: Option<u64>,
+    /// The server counted only what it computed, and the two counts above were completed from that.
+    pub counts_inferred: bool,
+    pub output_tokens: Option<u64>,
+    pub finish_reason: Option<String>,
+    /// `system_fingerprint`, the only name that some servers give their build.
+    pub fingerprint: Option<String>,
+    pub drafts: Option<Drafts>,
+    pub server: ServerClock,
+    pub client: ClientClock,
+    /// Prompt tokens done, cached ones included, and the server's seconds by then.
+    pub progress: Vec<(u64, f64)>,
+    /// Other requests ran on the server at the same time.
+    pub shared: bool,
+    pub reasoned: bool,
+    /// The share of the text that repeats earlier text of the same reply.
+    pub repetition: f64,
+}
+
+impl Reply {
+    pub fn hit_length_limit(&self) -> bool {
+        self.finish_reason.as_deref() == Some("length")
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Drafts {
+    pub proposed: u64,
+    pub accepted: u64,
+    /// Verification steps, where the server counts them.
+    pub steps: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ServerClock {
+    pub prefill_s: Option<f64>,
+    /// From the first token to the last.
+    pub decode_s: Option<f64>,
+    /// Time that the server admits to outside those two, such as in its queue.
+    pub waiting_s: Option<f64>,
+}
+
+/// Seconds from the moment the request's body began to leave.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ClientClock {
+    /// Upload, templating and tokenizing, where the stream shows when the prefill began.
+    pub overhead_s: Option<f64>,
+    /// Reasoning counts.
+    pub first_token_s: Option<f64>,
+    pub first_answer_s: Option<f64>,
+    pub last_token_s: Option<f64>,
+    /// Tokens that came after the first chunk.
+    pub timed_tokens: Option<u64>,
+    /// The text came all at once, so these times say nothing of when it was made.
+    pub burst: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+    pub http_status: Option<u16>,
+    /// What an overflow gave away.
+    pub limit: Option<Limit>,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), http_status: None, limit: None }
+    }
+
+    pub fn other(message: impl Into<String>) -> Self {
+        Self::new(FailureKind::Other, message)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    Overflow,
+    /// HTTP 200 for a prompt that was cut.
+    Truncated,
+    Crashed,
+    Stalled,
+    Unauthorized,
+    GatewayTimeout,
+    /// A limit on bytes, not tokens.
+    TooLarge,
+    /// The connection failed, but nothing shows that the server died.
+    Disconnected,
+    EmptyReply,
+    /// The server has several, which makes this a mistake of usage.
+    ModelNotChosen,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    /// Prompt and reply together.
+    Window(u64),
+    Prompt(u64),
+}

@@ -1,0 +1,144 @@
+//! The page for `ctxdive run`.
+
+use super::page::{self, Page, Table};
+use crate::analysis::Kind;
+use crate::analysis::rates::{Source, Spread};
+use crate::analysis::reuse::Reuse;
+use crate::analysis::run::RunResult;
+use crate::analysis::stage::{StageRow, Status};
+use crate::record::Record;
+use crate::text::{duration, figure, grouped, percent, short_depth};
+
+pub fn page(record: &Record, result: &RunResult) -> Page {
+    let rounds = record.run.plan.rounds;
+    let label = |row: &StageRow| {
+        let target = row.target_tokens.map_or("max".into(), short_depth);
+        if rounds > 1 { format!("{target} #{}", row.round + 1) } else { target }
+    };
+    let server = record.visits.values().find_map(|visit| visit.identity.as_ref());
+    let labelled = result.rows.iter().flat_map(|row| {
+        row.findings.iter().map(move |finding| {
+            ((server.is_some() && is_about_its_row(finding.kind)).then(|| label(row)), finding)
+        })
+    });
+    Page {
+        verdict: result.headline.clone(),
+        subjects: Vec::from_iter(server.map(page::describe)),
+        tables: Vec::from_iter(server.map(|_| table(&result.rows, &label))),
+        findings: page::findings(labelled),
+    }
+}
+
+/// The others are about the whole visit, although they sit on one of its rows.
+fn is_about_its_row(kind: Kind) -> bool {
+    use Kind::*;
+    !matches!(
+        kind,
+        OffGpu
+            | CountsMissing
+            | CountsInferred
+            | CacheUnknown
+            | FieldDropped
+            | CorpusExhausted
+            | RecallNotApplicable
+            | NoGpu
+    )
+}
+
+fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
+    let rate = |spread: Option<Spread>| {
+        spread.map(|spread| marked(figure(spread.median), Some(spread.source)))
+    };
+    let time = |spread: Option<Spread>| spread.map(|spread| duration(spread.median));
+    let mut table = Table::default();
+    table.add("target", "", rows, |row| Some(label(row)));
+    table.add("depth", "tokens", rows, depth);
+    table.add("reused", "tokens", rows, reused);
+    table.add("missed", "tokens", rows, |row| {
+        row.missed_tokens.filter(|_| row.expected_cache_n > Some(0)).map(grouped)
+    });
+    if table.add("cold prefill", "tok/s", rows, |row| rate(row.cold_prefill_tps)) {
+        table.notes.push("Prefill and first token are for the whole prompt, from nothing.".into());
+    } else if table.add("climb", "tok/s", rows, climb) {
+        table.notes.push("Climb is the prefill on the way up to the depth.".into());
+    }
+    table.add("prefill", "tok/s", rows, |row| rate(row.prefill_tps));
+    table.add("decode", "tok/s", rows, |row| rate(row.decode_tps));
+    table.add("first", "token", rows, |row| time(row.ttft_s.or(row.cold_ttft_s)));
+    table.add("drafts", "taken", rows, drafts);
+    table.add("recall", "", rows, |row| {
+        row.recall.map(|recall| format!("{}/{}", recall.count(Some(true)), 3 - recall.count(None)))
+    });
+    table.add("GPU", "after", rows, |row| gpu(row.gpu_after.as_deref()?));
+    let computed = || rows.iter().filter_map(|row| row.prefill_tps.or(row.ttft_s)?.tokens);
+    if let Some((least, most)) = computed().min().zip(computed().max()) {
+        let tokens = if least == most {
+            grouped(most)
+        } else {
+            format!("{} to {}", grouped(least), grouped(most))
+        };
+        table.notes.push(format!(
+            "Prefill and first token are for {tokens} tokens computed at the depth."
+        ));
+    }
+    if table.rows().flatten().any(|cell| cell.starts_with('~')) {
+        table.notes.push("~ marks what is inferred.".into());
+    }
+    table
+}
+
+fn marked(text: String, source: Option<Source>) -> String {
+    if source == Some(Source::Inferred) { format!("~{text}") } else { text }
+}
+
+fn depth(row: &StageRow) -> Option<String> {
+    match row.status {
+        Status::Ok => {
+            Some(row.effective_depth.map_or("unknown".into(), |depth| {
+                marked(grouped(depth), row.sources.effective_depth)
+            }))
+        }
+        other => Some(format!("{other:?}").to_lowercase()),
+    }
+}
+
+fn reused(row: &StageRow) -> Option<String> {
+    let shown = match (row.cache_n, row.reuse) {
+        (_, Some(Reuse::Unknown)) => "unknown".into(),
+        (Some(cached), _) => grouped(cached),
+        (None, reuse) => match reuse? {
+            Reuse::Full => "all",
+            Reuse::Rounded => "most",
+            Reuse::Partial => "some",
+            _ => "none",
+        }
+        .into(),
+    };
+    Some(marked(shown, row.sources.reuse))
+}
+
+/// The few dozen tokens of a bare question are all overhead.
+fn climb(row: &StageRow) -> Option<String> {
+    let (rate, seconds) = (row.prompt_per_second?, row.prompt_ms? / 1e3);
+    (rate * seconds >= 128.0).then(|| marked(figure(rate), row.sources.prompt_per_second))
+}
+
+fn drafts(row: &StageRow) -> Option<String> {
+    let looping = row.findings.iter().any(|finding| finding.kind == Kind::Looping);
+    row.draft_accept_rate.map(|share| percent(share) + if looping { " loop" } else { "" })
+}
+
+/// Memory over all GPUs, and the hottest of them.
+fn gpu(lines: &str) -> Option<String> {
+    let field = |index: usize| {
+        lines.lines().filter_map(move |line| {
+            line.split(", ").nth(index)?.trim_end_matches(" MiB").parse::<u64>().ok()
+        })
+    };
+    let memory = field(1).reduce(|a, b| a + b).map(|mib| format!("{:.1} GiB", mib as f64 / 1024.0));
+    let parts: Vec<_> = [memory, field(3).max().map(|celsius| format!("{celsius}°C"))]
+        .into_iter()
+        .flatten()
+        .collect();
+    Some(parts.join(" ")).filter(|text| !text.is_empty())
+}

@@ -1,0 +1,86 @@
+//! A result in words and cells, which each format then draws in its own way.
+
+use crate::analysis::Finding;
+use crate::record::Identity;
+use crate::text::grouped;
+
+pub const UNKNOWN: &str = "-";
+
+#[derive(Default)]
+pub struct Page {
+    pub verdict: String,
+    /// What was measured, a line each.
+    pub subjects: Vec<String>,
+    pub tables: Vec<Table>,
+    pub findings: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Table {
+    pub columns: Vec<Column>,
+    /// How to read the columns.
+    pub notes: Vec<String>,
+}
+
+pub struct Column {
+    pub name: &'static str,
+    pub unit: &'static str,
+    pub cells: Vec<String>,
+}
+
+impl Table {
+    /// A column with nothing known in it is left out.
+    pub fn add<T>(
+        &mut self,
+        name: &'static str,
+        unit: &'static str,
+        rows: &[T],
+        cell: impl Fn(&T) -> Option<String>,
+    ) -> bool {
+        let cells: Vec<_> = rows.iter().map(cell).collect();
+        let any_known = cells.iter().any(Option::is_some);
+        if any_known {
+            self.columns.push(Column {
+                name,
+                unit,
+                cells: cells.into_iter().map(|cell| cell.unwrap_or(UNKNOWN.into())).collect(),
+            });
+        }
+        any_known
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Vec<&str>> {
+        let count = self.columns.first().map_or(0, |column| column.cells.len());
+        (0..count).map(|row| self.columns.iter().map(|column| column.cells[row].as_str()).collect())
+    }
+}
+
+/// The gravest first. One that several rows share is said once, after their labels.
+pub fn findings<'a>(labelled: impl Iterator<Item = (Option<String>, &'a Finding)>) -> Vec<String> {
+    const MOST_LABELS: usize = 6;
+    let mut groups: Vec<(&Finding, Vec<String>)> = Vec::new();
+    for (label, finding) in labelled {
+        match groups.iter_mut().find(|(seen, _)| *seen == finding) {
+            Some((_, labels)) => labels.extend(label),
+            None => groups.push((finding, Vec::from_iter(label))),
+        }
+    }
+    groups.sort_by_key(|(finding, _)| finding.kind);
+    let line = |(finding, labels): (&Finding, Vec<String>)| match labels.as_slice() {
+        [] => finding.message.clone(),
+        [first, .., last] if labels.len() > MOST_LABELS => {
+            format!("{} rows from {first} to {last}: {}", labels.len(), finding.message)
+        }
+        _ => format!("{}: {}", labels.join(", "), finding.message),
+    };
+    groups.into_iter().map(line).collect()
+}
+
+pub fn describe(server: &Identity) -> String {
+    let name = server
+        .build
+        .as_ref()
+        .map_or(server.dialect.to_string(), |build| format!("{} {build}", server.dialect));
+    let window = server.window.map(|window| format!("window {}", grouped(window)));
+    [Some(name), server.model.clone(), window].into_iter().flatten().collect::<Vec<_>>().join(", ")
+}

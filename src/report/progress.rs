@@ -1,0 +1,181 @@
+//! What a run shows on standard error while it goes.
+
+use std::cell::RefCell;
+use std::io::Write;
+use std::time::Instant;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::page;
+use crate::analysis::rates;
+use crate::record::{Entry, Event, Record, Role, Sample, Step};
+use crate::server::Progress;
+use crate::text::{duration, figure, grouped, printable, short_depth};
+
+/// Off a terminal, a long prefill gets a plain line this often.
+const LINE_SECONDS: f64 = 30.0;
+
+pub struct Display {
+    bar: ProgressBar,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
+    request: Option<InFlight>,
+    /// Tokens a second, as last seen. It lets the bar move on servers that report no progress.
+    pace: Option<f64>,
+}
+
+struct InFlight {
+    total: u64,
+    /// The last figure from the server, and when it came.
+    done: u64,
+    since: Instant,
+    reported: bool,
+    decoding: bool,
+    last_line: Instant,
+}
+
+impl Default for Display {
+    fn default() -> Self {
+        let style =
+            ProgressStyle::with_template("{prefix} {bar:30} {wide_msg}").expect("a valid template");
+        Self { bar: ProgressBar::new(1).with_style(style), state: RefCell::default() }
+    }
+}
+
+impl Display {
+    pub fn on_entry(&self, record: &Record, entry: &Entry) {
+        let plan = &record.run.plan;
+        match &entry.event {
+            Event::Opened if plan.variants.len() * plan.rounds > 1 => {
+                let name = &plan.variants[entry.visit.variant].name;
+                self.line(&format!(
+                    "{:>15}  {name}, round {} of {}",
+                    "visit",
+                    entry.visit.round + 1,
+                    plan.rounds
+                ));
+            }
+            Event::Launched { log, .. } => {
+                self.line(&format!("{:>15}  its log is {log} in the result folder", "launching"))
+            }
+            Event::Server(server) => {
+                self.line(&format!("{:>15}  {}", "server", page::describe(server)))
+            }
+            Event::RequestStarted { step, sent } => {
+                let (now, total) =
+                    (Instant::now(), sent.tokens.saturating_sub(sent.expected_cache_n));
+                self.state.borrow_mut().request = Some(InFlight {
+                    total,
+                    done: 0,
+                    since: now,
+                    reported: false,
+                    decoding: false,
+                    last_line: now,
+                });
+                self.bar.set_prefix(label(record, step));
+            }
+            Event::Sample(sample) => {
+                let mut state = self.state.borrow_mut();
+                state.request = None;
+                let seconds = sample
+                    .accepted()
+                    .and_then(rates::prefill_seconds)
+                    .filter(|_| sample.new_tokens() >= 256);
+                state.pace = seconds
+                    .map(|seconds| sample.new_tokens() as f64 / seconds.value)
+                    .or(state.pace);
+                if sample.step.stage.is_some() {
+                    self.line(&format!("{}  {}", label(record, &sample.step), outcome(sample)));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Only notes the figures: drawing waits for the next tick, off the path of the tokens.
+    pub fn on_progress(&self, progress: Progress) {
+        let State { request: Some(request), pace } = &mut *self.state.borrow_mut() else { return };
+        match progress {
+            Progress::Prefill { done, total } => {
+                if done > request.done + 128 {
+                    *pace =
+                        Some((done - request.done) as f64 / request.since.elapsed().as_secs_f64());
+                }
+                *request =
+                    InFlight { total, done, since: Instant::now(), reported: true, ..*request };
+            }
+            Progress::Decode => request.decoding = true,
+        }
+    }
+
+    pub fn tick(&self) {
+        let State { request: Some(request), pace } = &mut *self.state.borrow_mut() else { return };
+        let to_do = request.total.saturating_sub(request.done) as f64;
+        let since = request.since.elapsed().as_secs_f64();
+        let guessed = pace.map_or(0.0, |pace| (pace * since).min(to_do * 0.99));
+        let left = match pace.map(|pace| to_do / pace - since) {
+            Some(seconds) if seconds > 0.0 => format!("about {} left", duration(seconds.ceil())),
+            _ => format!("waiting for {}", duration(since.ceil())),
+        };
+        let (position, message) = match (request.decoding, request.reported) {
+            (true, _) => (request.total, "decoding".into()),
+            (_, true) => (
+                request.done,
+                format!("{} of {} tokens, {left}", grouped(request.done), grouped(request.total)),
+            ),
+            _ => (guessed as u64, format!("{} tokens, {left}", grouped(request.total))),
+        };
+        if self.bar.is_hidden() && request.last_line.elapsed().as_secs_f64() >= LINE_SECONDS {
+            request.last_line = Instant::now();
+            self.line(&format!("{}  {message}", self.bar.prefix()));
+        }
+        self.bar.update(|bar| {
+            bar.set_len(request.total);
+            bar.set_pos(position);
+        });
+        self.bar.set_message(message);
+    }
+
+    /// Standard error may be closed, which is no reason to stop measuring.
+    pub fn line(&self, text: &str) {
+        self.bar.suspend(|| drop(writeln!(std::io::stderr(), "{}", printable(text))));
+    }
+
+    pub fn clear(&self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+fn label(record: &Record, step: &Step) -> String {
+    let target = step.stage.map(|stage| {
+        record.run.plan.ladder.targets[stage].tokens().map_or("max".into(), short_depth)
+    });
+    let role = match step.role {
+        Role::WarmUp => "warm-up".into(),
+        Role::Recall(_) => "recall".into(),
+        other => format!("{other:?}").to_lowercase(),
+    };
+    format!("{:>6} {role:>8}", target.unwrap_or_default())
+}
+
+fn outcome(sample: &Sample) -> String {
+    let mut parts = vec![format!("{} tokens", grouped(sample.depth()))];
+    parts.extend(sample.failure.as_ref().map(|failure| failure.message.clone()));
+    if let Some(reply) = sample.accepted() {
+        parts.extend(reply.cached_tokens.map(|cached| format!("{} reused", grouped(cached))));
+        parts.extend(
+            rates::prefill_seconds(reply)
+                .map(|seconds| format!("prefill {}", duration(seconds.value))),
+        );
+        parts.extend(
+            rates::decode_rate(reply)
+                .filter(|_| sample.step.role.is_timed())
+                .map(|rate| format!("decode {} tok/s", figure(rate.value))),
+        );
+        parts.extend(sample.correct.map(|right| if right { "right" } else { "wrong" }.to_owned()));
+    }
+    parts.join(", ")
+}

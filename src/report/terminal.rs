@@ -1,0 +1,57 @@
+//! A page for a terminal of 100 columns.
+
+use comfy_table::{CellAlignment, presets};
+use textwrap::Options;
+
+use super::page::{Page, Table};
+use crate::text::printable;
+
+const WIDTH: usize = 100;
+/// Taken out again where the output is not a terminal or `NO_COLOR` is set.
+const BOLD: &str = "\x1b[1m";
+const DIM: &str = "\x1b[2m";
+const PLAIN: &str = "\x1b[0m";
+
+pub fn draw(page: &Page) -> String {
+    let subjects: String =
+        page.subjects.iter().map(|subject| format!("\n{}", wrap(subject, ""))).collect();
+    let mut blocks = vec![format!("{BOLD}{}{PLAIN}{subjects}", wrap(&page.verdict, ""))];
+    blocks.extend(page.tables.iter().map(table));
+    if !page.findings.is_empty() {
+        blocks.push(
+            page.findings.iter().map(|finding| wrap(finding, "- ")).collect::<Vec<_>>().join("\n"),
+        );
+    }
+    blocks.join("\n\n") + "\n"
+}
+
+fn wrap(text: &str, bullet: &str) -> String {
+    let indent = " ".repeat(bullet.len());
+    // A flag such as `--max-model-len` must stay in one piece to be copied.
+    let options = Options::new(WIDTH)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .word_separator(textwrap::WordSeparator::AsciiSpace);
+    textwrap::fill(&printable(text), options.initial_indent(bullet).subsequent_indent(&indent))
+}
+
+fn table(table: &Table) -> String {
+    let mut grid = comfy_table::Table::new();
+    grid.load_style(presets::NOTHING);
+    grid.add_row(table.columns.iter().map(|column| column.name));
+    if table.columns.iter().any(|column| !column.unit.is_empty()) {
+        grid.add_row(table.columns.iter().map(|column| column.unit));
+    }
+    grid.add_rows(table.rows().map(|cells| cells.into_iter().map(printable)));
+    for (index, column) in grid.column_iter_mut().enumerate() {
+        column.set_padding((if index == 0 { 0 } else { 2 }, 0));
+        column.set_cell_alignment(if index == 0 {
+            CellAlignment::Left
+        } else {
+            CellAlignment::Right
+        });
+    }
+    match table.notes.join(" ") {
+        notes if notes.is_empty() => grid.trim_fmt(),
+        notes => format!("{}\n{DIM}{}{PLAIN}", grid.trim_fmt(), wrap(&notes, "")),
+    }
+}

@@ -1,0 +1,93 @@
+//! llama.cpp, its router, and ik_llama.cpp.
+
+use reqwest::Url;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Facts, Tokens, Wire, openai, seconds, string};
+use crate::record::{Api, Drafts, Failure};
+use crate::server::stream::Reading;
+use crate::server::{Request, Server};
+
+pub fn extend(wire: &mut Wire, request: &Request) {
+    wire.optional.insert("return_progress".into(), true.into());
+    wire.optional.extend(request.slot.map(|slot| ("id_slot".into(), slot.into())));
+}
+
+pub fn read(event: &Value, reading: &mut Reading) {
+    let progress = &event["prompt_progress"];
+    let count = |name: &str| progress[name].as_u64();
+    if let (Some(processed), Some(cached), Some(total)) =
+        (count("processed"), count("cache"), count("total"))
+    {
+        reading.prefill = Some((processed.saturating_sub(cached), total.saturating_sub(cached)));
+        reading.add_progress(processed, seconds(&progress["time_ms"], 1e3).unwrap_or(0.0));
+    }
+    let Some(timings) = event.get("timings").filter(|timings| timings.is_object()) else { return };
+    let reply = &mut reading.reply;
+    reading.computed_tokens = timings["prompt_n"].as_u64();
+    reply.cached_tokens = timings["cache_n"].as_u64().or(reply.cached_tokens);
+    reply.output_tokens = timings["predicted_n"].as_u64().or(reply.output_tokens);
+    reply.server.prefill_s = seconds(&timings["prompt_ms"], 1e3);
+    reply.server.decode_s = seconds(&timings["predicted_ms"], 1e3);
+    let drafts = timings["draft_n"].as_u64().zip(timings["draft_n_accepted"].as_u64());
+    reply.drafts = drafts.map(|(proposed, accepted)| Drafts { proposed, accepted, steps: None });
+}
+
+/// The router needs the model on every call, and a plain server ignores it.
+fn url(server: &Server, path: &str) -> Url {
+    let mut url = server.http.url(path);
+    if let Some(model) = &server.model {
+        url.query_pairs_mut().append_pair("model", model);
+    }
+    url
+}
+
+pub async fn describe(server: &Server) -> Facts {
+    let props = server.http.peek(url(server, "/props")).await;
+    let listed = openai::describe(server).await;
+    // Packagers' builds all claim to be number 1, so only the commit is an identity.
+    let without_false_number = |build: String| {
+        ["b0-", "b1-"]
+            .iter()
+            .find_map(|number| build.strip_prefix(number))
+            .unwrap_or(&build)
+            .to_owned()
+    };
+    Facts {
+        build: string(&props["build_info"]).map(without_false_number),
+        model: string(&props["model_path"])
+            .map(|path| path.rsplit(['/', '\\']).next().unwrap_or(&path).to_owned())
+            .or(listed.model),
+        window: props["default_generation_settings"]["n_ctx"].as_u64().filter(|&tokens| tokens > 0),
+        slots: props["total_slots"].as_u64(),
+        ..listed
+    }
+}
+
+pub async fn render(server: &Server, request: &Request) -> Result<String, Failure> {
+    #[derive(Deserialize)]
+    struct Rendered {
+        prompt: String,
+    }
+    match server.settings.api {
+        Api::Chat => {
+            let body = server.with_extra_body(openai::prompt_fields(server, request));
+            Ok(server.http.post::<Rendered>("/apply-template", &body).await?.prompt)
+        }
+        Api::Completion => Ok(request.plain_text()),
+    }
+}
+
+pub async fn tokenize(server: &Server, request: &Request) -> Result<Vec<u32>, Failure> {
+    let mut body = json!({"content": render(server, request).await?, "add_special": true});
+    if let Some(model) = &server.model {
+        body["model"] = model.as_str().into();
+    }
+    Ok(server.http.post::<Tokens>("/tokenize", &body).await?.tokens)
+}
+
+pub async fn is_busy(server: &Server) -> bool {
+    let slots = server.http.peek(url(server, "/slots")).await;
+    slots.as_array().is_some_and(|slots| slots.iter().any(|slot| slot["is_processing"] == true))
+}

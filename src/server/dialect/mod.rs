@@ -1,0 +1,122 @@
+//! Only a dialect knows its server's JSON.
+
+mod llama_cpp;
+mod lm_studio;
+mod ollama;
+mod openai;
+mod sglang;
+mod vllm;
+
+use serde_json::{Map, Value};
+
+pub use openai::read_comment;
+
+use super::meters::Names;
+use super::stream::Reading;
+use super::{Request, Server};
+use crate::record::{Dialect, Failure};
+
+/// What a server says of itself.
+#[derive(Default)]
+pub struct Facts {
+    pub build: Option<String>,
+    pub model: Option<String>,
+    pub window: Option<u64>,
+    pub trained_window: Option<u64>,
+    pub slots: Option<u64>,
+    pub gpu_share: Option<f64>,
+}
+
+/// A request in a server's own words.
+pub struct Wire {
+    pub path: &'static str,
+    pub required: Map<String, Value>,
+    /// Fields that a strict server may refuse.
+    pub optional: Map<String, Value>,
+}
+
+pub fn wire(server: &Server, request: &Request) -> Wire {
+    if server.dialect == Dialect::Ollama {
+        return ollama::wire(server, request);
+    }
+    let mut wire = openai::wire(server, request);
+    match server.dialect {
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp => llama_cpp::extend(&mut wire, request),
+        Dialect::Sglang => sglang::extend(&mut wire),
+        _ => {}
+    }
+    wire
+}
+
+pub fn read(dialect: Dialect, event: &Value, reading: &mut Reading) {
+    if dialect == Dialect::Ollama {
+        return ollama::read(event, reading);
+    }
+    // A gateway hides which server is behind it, but often passes that server's extras on.
+    for reader in [openai::read, llama_cpp::read, vllm::read, sglang::read] {
+        reader(event, reading);
+    }
+}
+
+/// Asked after the first reply, since some servers load a model only then.
+pub async fn describe(server: &Server) -> Facts {
+    match server.dialect {
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp => llama_cpp::describe(server).await,
+        Dialect::Vllm | Dialect::TensorrtLlm => vllm::describe(server).await,
+        Dialect::Sglang => sglang::describe(server).await,
+        Dialect::Ollama => ollama::describe(server).await,
+        Dialect::LmStudio => lm_studio::describe(server).await,
+        Dialect::MlxLm | Dialect::Openai => openai::describe(server).await,
+    }
+}
+
+/// The window to ask for, on servers where the request sets it. None asks for the model's whole.
+pub async fn window_to_request(server: &Server, needed: Option<u64>) -> Option<u64> {
+    match server.dialect {
+        Dialect::Ollama => ollama::window_to_request(server, needed).await,
+        _ => None,
+    }
+}
+
+/// The tokens of a request's prompt, template included.
+pub async fn tokenize(server: &Server, request: &Request) -> Result<Vec<u32>, Failure> {
+    match server.dialect {
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp => llama_cpp::tokenize(server, request).await,
+        Dialect::Vllm | Dialect::Sglang => vllm::tokenize(server, request).await,
+        _ => Err(Failure::other("this server has no tokenizer to ask")),
+    }
+}
+
+/// Whether other requests are running now, on servers that show it outside their counters.
+pub async fn is_busy(server: &Server) -> bool {
+    server.dialect == Dialect::LlamaCpp && llama_cpp::is_busy(server).await
+}
+
+pub fn meter_names(dialect: Dialect) -> Option<&'static Names> {
+    match dialect {
+        Dialect::Vllm => Some(&vllm::METERS),
+        Dialect::Sglang => Some(&sglang::METERS),
+        _ => None,
+    }
+}
+
+fn object(value: Value) -> Map<String, Value> {
+    match value {
+        Value::Object(fields) => fields,
+        _ => Map::new(),
+    }
+}
+
+fn string(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+/// A time that is known: no work takes 0.
+fn seconds(value: &Value, per_second: f64) -> Option<f64> {
+    value.as_f64().filter(|&time| time > 0.0).map(|time| time / per_second)
+}
+
+#[derive(serde::Deserialize)]
+struct Tokens {
+    tokens: Vec<u32>,
+}

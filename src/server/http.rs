@@ -1,0 +1,283 @@
+//! HTTP to one origin, with nothing between us and the server that could bend a measurement.
+
+use std::net::IpAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
+use reqwest::{Body, Certificate, Client, Response, Url, redirect};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use super::refusal;
+use crate::record::{Failure, FailureKind, Retry};
+use crate::secrets::Redactor;
+use crate::text;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_RETRIES: usize = 5;
+/// The longest `Retry-After` that is waited for, and the longest wait for a model to load.
+const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
+const LOADING_POLL: Duration = Duration::from_millis(250);
+const MAX_BODY_BYTES: usize = 64 << 20;
+
+#[derive(Clone)]
+pub struct Http {
+    client: Client,
+    root: Url,
+    redactor: Redactor,
+    /// How long anything but a generation may take.
+    pub patience: Duration,
+}
+
+/// A response with a status of success, its body still to come.
+pub struct Opened {
+    pub response: Response,
+    /// When the body began to leave, so that connecting is not charged to the server.
+    pub sent: Instant,
+}
+
+impl Http {
+    pub fn new(
+        root: Url,
+        headers: HeaderMap,
+        certificates: &[Certificate],
+        redactor: Redactor,
+        patience: Duration,
+    ) -> Result<Self, Failure> {
+        let mut builder = Client::builder()
+            .user_agent(concat!("ctxdive/", env!("CARGO_PKG_VERSION")))
+            .default_headers(headers)
+            // A redirect could carry a key elsewhere, and a resent request would be a warm one.
+            .redirect(redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            // Servers close idle connections at any moment; a fresh one never loses that race.
+            .pool_max_idle_per_host(0)
+            .connect_timeout(CONNECT_TIMEOUT);
+        #[cfg(target_os = "linux")]
+        {
+            // A busy server may leave a large prompt unread for minutes.
+            builder = builder.tcp_user_timeout(None);
+        }
+        if is_loopback(&root) {
+            builder = builder.no_proxy();
+        }
+        builder = match root.scheme() {
+            "https" => builder.tls_certs_merge(certificates.to_vec()),
+            // Reading the system's certificates is slow, and fails where there are none.
+            _ => builder.tls_certs_only(certificates.to_vec()),
+        };
+        let client = builder.build().map_err(|error| Failure::other(causes(error)))?;
+        Ok(Self { client, root, redactor, patience })
+    }
+
+    pub fn root(&self) -> &Url {
+        &self.root
+    }
+
+    /// The same origin under a longer prefix.
+    pub fn under(&self, prefix: &str) -> Self {
+        Self { root: self.url(prefix), ..self.clone() }
+    }
+
+    pub fn url(&self, path: &str) -> Url {
+        let mut url = self.root.clone();
+        url.set_path(&format!("{}{path}", self.root.path().trim_end_matches('/')));
+        url
+    }
+
+    /// Server text that is safe to store and show.
+    pub fn clean(&self, foreign: &str) -> String {
+        text::excerpt(&self.redactor.redact(foreign), 400)
+    }
+
+    pub fn refusal(&self, status: Option<u16>, body: &str) -> Failure {
+        refusal::classify(status, body, |message| self.clean(message))
+    }
+
+    /// Sends a GET, or a POST if there is a body, and waits out a 429 or 503.
+    pub async fn open(
+        &self,
+        url: Url,
+        body: Option<&Value>,
+        patience: Duration,
+        retries: &mut Vec<Retry>,
+    ) -> Result<Opened, Failure> {
+        let began = Instant::now();
+        loop {
+            let Opened { response, sent } = timeout(patience, self.send(url.clone(), body))
+                .await
+                .map_err(|_| stalled(patience))??;
+            let status = response.status();
+            if status.is_success() {
+                return Ok(Opened { response, sent });
+            }
+            if let Some(target) =
+                response.headers().get(LOCATION).filter(|_| status.is_redirection())
+            {
+                let target = self.clean(target.to_str().unwrap_or_default());
+                let message = format!(
+                    "the server redirects to {target}; redirects are not followed, so give that URL"
+                );
+                return Err(Failure {
+                    http_status: Some(status.as_u16()),
+                    ..Failure::other(message)
+                });
+            }
+            let asked_wait = retry_after(response.headers());
+            let content = self.read(response).await.unwrap_or_default();
+            let failure = self.refusal(Some(status.as_u16()), &String::from_utf8_lossy(&content));
+            if status == 503
+                && failure.message.contains("Loading model")
+                && began.elapsed() < LONGEST_WAIT
+            {
+                sleep(LOADING_POLL).await;
+                continue;
+            }
+            let wait = asked_wait.unwrap_or(Duration::from_secs(1 << retries.len()));
+            if !matches!(status.as_u16(), 429 | 503)
+                || retries.len() >= MAX_RETRIES
+                || wait > LONGEST_WAIT
+            {
+                return Err(failure);
+            }
+            retries.push(Retry { http_status: status.as_u16(), waited_s: wait.as_secs_f64() });
+            sleep(wait).await;
+        }
+    }
+
+    async fn send(&self, url: Url, body: Option<&Value>) -> Result<Opened, Failure> {
+        let first_polled = Arc::new(OnceLock::new());
+        let request = match body {
+            None => self.client.get(url),
+            Some(body) => {
+                let (bytes, stamp) = (body.to_string(), first_polled.clone());
+                let request = self.client.post(url).header(CONTENT_TYPE, "application/json");
+                request.header(CONTENT_LENGTH, bytes.len()).body(Body::wrap_stream(
+                    futures_util::stream::once(async move {
+                        stamp.get_or_init(Instant::now);
+                        Ok::<_, std::convert::Infallible>(bytes)
+                    }),
+                ))
+            }
+        };
+        let asked = Instant::now();
+        let response = request.send().await.map_err(|error| self.disconnected(error))?;
+        Ok(Opened { response, sent: first_polled.get().copied().unwrap_or(asked) })
+    }
+
+    pub fn disconnected(&self, error: reqwest::Error) -> Failure {
+        let address = self.root.origin().ascii_serialization();
+        let message = match (error.is_connect(), error.is_timeout(), self.clean(&causes(error))) {
+            (true, true, _) => format!(
+                "{address} accepted no connection within {} s; check the address and any firewall",
+                CONNECT_TIMEOUT.as_secs()
+            ),
+            (true, _, cause) if cause.contains("certificate") => {
+                format!(
+                    "cannot trust {address}: {cause}; pass its authority's certificate with --ca-cert"
+                )
+            }
+            (true, _, cause) => format!(
+                "cannot connect to {address}: {cause}; check that the server is running there"
+            ),
+            (_, _, cause) => format!("the connection to {address} broke: {cause}"),
+        };
+        Failure::new(FailureKind::Disconnected, message)
+    }
+
+    async fn read(&self, mut response: Response) -> Result<Vec<u8>, Failure> {
+        let whole = async {
+            let mut content = Vec::new();
+            while let Some(chunk) =
+                response.chunk().await.map_err(|error| self.disconnected(error))?
+            {
+                content.extend_from_slice(&chunk);
+                if content.len() > MAX_BODY_BYTES {
+                    return Err(Failure::other(format!(
+                        "an answer passed the limit of {} MiB",
+                        MAX_BODY_BYTES >> 20
+                    )));
+                }
+            }
+            Ok(content)
+        };
+        timeout(self.patience, whole).await.map_err(|_| stalled(self.patience))?
+    }
+
+    pub async fn fetch(
+        &self,
+        url: Url,
+        body: Option<&Value>,
+    ) -> Result<(HeaderMap, Vec<u8>), Failure> {
+        let Opened { response, .. } = self.open(url, body, self.patience, &mut Vec::new()).await?;
+        Ok((response.headers().clone(), self.read(response).await?))
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &Value) -> Result<T, Failure> {
+        let (_, content) = self.fetch(self.url(path), Some(body)).await?;
+        serde_json::from_slice(&content).map_err(|_| {
+            Failure::other(format!(
+                "{path} gave an unexpected answer: {}",
+                self.clean(&String::from_utf8_lossy(&content))
+            ))
+        })
+    }
+
+    /// What a path that this server may not have says, or nothing.
+    pub async fn peek_text(&self, url: Url) -> Option<String> {
+        let response = timeout(self.patience, self.client.get(url).send()).await.ok()?.ok()?;
+        let content = self.read(response.error_for_status().ok()?).await.ok()?;
+        String::from_utf8(content).ok()
+    }
+
+    /// The same as JSON, or null.
+    pub async fn peek(&self, url: Url) -> Value {
+        self.peek_text(url)
+            .await
+            .and_then(|text| serde_json::from_str(&text).ok())
+            .unwrap_or_default()
+    }
+
+    /// The status of `/health`, which says whether a process answers even where it is a 404.
+    pub async fn health(&self, patience: Duration) -> Result<u16, Failure> {
+        let sent = timeout(patience, self.send(self.url("/health"), None))
+            .await
+            .map_err(|_| stalled(patience))?;
+        Ok(sent?.response.status().as_u16())
+    }
+}
+
+pub fn stalled(patience: Duration) -> Failure {
+    let waited = text::duration(patience.as_secs_f64());
+    let message =
+        format!("no progress for {waited}; if the server is only slow, raise --stall-timeout");
+    Failure::new(FailureKind::Stalled, message)
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host.parse().map_or(host == "localhost", |address: IpAddr| {
+        address.is_loopback() || address.is_unspecified()
+    })
+}
+
+/// Seconds or a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => Some(
+            (DateTime::parse_from_rfc2822(value).ok()?.to_utc() - Utc::now())
+                .to_std()
+                .unwrap_or_default(),
+        ),
+    }
+}
+
+/// The innermost cause: reqwest's own wording says only that a request failed.
+fn causes(error: reqwest::Error) -> String {
+    anyhow::Error::new(error.without_url()).root_cause().to_string()
+}

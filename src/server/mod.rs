@@ -1,0 +1,217 @@
+//! Talks to an LLM server. A request gives one reply or one typed failure.
+
+mod dialect;
+mod framing;
+mod http;
+pub mod launch;
+mod meters;
+mod output;
+mod recognise;
+mod refusal;
+mod stream;
+
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use serde_json::{Map, Value, json};
+
+pub use http::{Http, is_loopback};
+pub use output::Output;
+pub use stream::Progress;
+
+use crate::record::{Dialect, Failure, FailureKind, Identity, Reply, Requests, Retry, Variant};
+use meters::Meters;
+
+/// For a call that may have to start a server or load a model first.
+pub const LOADING_PATIENCE: Duration = Duration::from_secs(15 * 60);
+
+pub struct Server {
+    http: Http,
+    dialect: Dialect,
+    model: Option<String>,
+    settings: Requests,
+    requested_window: Option<u64>,
+    counts_exactly: bool,
+    refused_fields: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub messages: Vec<Value>,
+    pub max_tokens: u64,
+    /// Asks the server not to end the reply early, where it can be asked.
+    pub force_length: bool,
+    pub temperature: f64,
+    /// llama.cpp's slot to pin.
+    pub slot: Option<usize>,
+}
+
+impl Request {
+    pub fn from_user(text: &str) -> Self {
+        Self { messages: vec![json!({"role": "user", "content": text})], ..Self::default() }
+    }
+
+    /// What `--api completion` sends.
+    fn plain_text(&self) -> String {
+        self.messages
+            .iter()
+            .filter_map(|message| message["content"].as_str())
+            .collect::<Vec<_>>()
+            .join("\n\n")
+    }
+}
+
+/// How long a request may show no progress, before its first token and after.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    pub prefill: Duration,
+    pub decode: Duration,
+}
+
+pub struct Exchange {
+    pub started_at: DateTime<Utc>,
+    /// Of the last try alone.
+    pub wall_s: f64,
+    pub retries: Vec<Retry>,
+    pub result: Result<(Reply, Output), Failure>,
+}
+
+impl Server {
+    /// `needed_window` is the most that the run will use; None is as much as there is.
+    pub async fn connect(
+        http: Http,
+        variant: &Variant,
+        settings: &Requests,
+        needed_window: Option<u64>,
+    ) -> Result<Self, Failure> {
+        let found = recognise::recognise(http, variant.dialect, variant.model.as_deref()).await?;
+        let mut server = Self {
+            http: found.http,
+            dialect: found.dialect,
+            model: found.model,
+            settings: settings.clone(),
+            requested_window: None,
+            counts_exactly: false,
+            refused_fields: Vec::new(),
+        };
+        server.requested_window = dialect::window_to_request(&server, needed_window).await;
+        // llama.cpp's router loads the model on this call.
+        let patience = std::mem::replace(&mut server.http.patience, LOADING_PATIENCE);
+        server.counts_exactly = server
+            .tokenize(&Request::from_user("Hello"))
+            .await
+            .is_ok_and(|tokens| !tokens.is_empty());
+        server.http.patience = patience;
+        Ok(server)
+    }
+
+    pub fn counts_exactly(&self) -> bool {
+        self.counts_exactly
+    }
+
+    /// `first` is the server's first reply.
+    pub async fn identify(&self, first: &Reply) -> Identity {
+        let facts = dialect::describe(self).await;
+        // A path would put the user's folders into every report.
+        let without_folders = |model: String| match model.rsplit_once(['/', '\\']) {
+            Some((_, name)) if model.starts_with(['/', '.', '~']) || model.contains('\\') => {
+                name.to_owned()
+            }
+            _ => model,
+        };
+        Identity {
+            dialect: self.dialect,
+            build: facts.build.map(|build| self.http.clean(&build)).or(first.fingerprint.clone()),
+            model: facts.model.map(|model| self.http.clean(&without_folders(model))),
+            window: facts.window,
+            trained_window: facts.trained_window,
+            slots: facts.slots,
+            gpu_share: facts.gpu_share,
+            counts_exactly: self.counts_exactly,
+            dropped_fields: self.refused_fields.clone(),
+        }
+    }
+
+    pub async fn tokenize(&self, request: &Request) -> Result<Vec<u32>, Failure> {
+        dialect::tokenize(self, request).await
+    }
+
+    pub async fn generate(
+        &self,
+        request: &Request,
+        patience: Patience,
+        watch: &dyn Fn(Progress),
+    ) -> Exchange {
+        let dialect::Wire { path, mut required, optional } = dialect::wire(self, request);
+        required.extend(optional.into_iter().filter(|(name, _)| !self.refused(name)));
+        let body = self.with_extra_body(required);
+        let was_busy = dialect::is_busy(self).await;
+        let meters = match dialect::meter_names(self.dialect) {
+            Some(names) => Meters::read(&self.http, names).await,
+            None => None,
+        };
+        let (mut began, mut retries) = (Instant::now(), Vec::new());
+        let mut result = match self
+            .http
+            .open(self.http.url(path), Some(&body), patience.prefill, &mut retries)
+            .await
+        {
+            Ok(opened) => {
+                began = opened.sent;
+                stream::read(self, request, opened, patience, watch).await
+            }
+            Err(failure) => Err(failure),
+        };
+        let (wall, ended_at) = (began.elapsed(), Utc::now());
+        if let Ok((reply, _)) = &mut result {
+            reply.shared = was_busy;
+            if let Some(meters) = meters {
+                meters.complete(&self.http, reply).await;
+            }
+        }
+        Exchange { started_at: ended_at - wall, wall_s: wall.as_secs_f64(), retries, result }
+    }
+
+    /// Stops sending an optional field that `failure` may be about. False if there is none left.
+    pub fn drop_field_blamed_by(&mut self, request: &Request, failure: &Failure) -> bool {
+        if failure.kind != FailureKind::Other
+            || !matches!(failure.http_status, Some(400 | 422 | 500) | None)
+        {
+            return false;
+        }
+        let optional = dialect::wire(self, request).optional;
+        let sent: Vec<_> =
+            optional.keys().map(String::as_str).filter(|name| !self.refused(name)).collect();
+        let mut blamed: Vec<_> =
+            sent.iter().copied().filter(|name| failure.message.contains(name)).collect();
+        if failure.message.contains("max_completion_tokens") && !self.refused("max_tokens") {
+            blamed.push("max_tokens");
+        }
+        // With no name to go by, fields go one at a time, the least standard first.
+        if blamed.is_empty() && matches!(failure.http_status, Some(400 | 422)) {
+            blamed.extend(sent.last());
+        }
+        self.refused_fields.extend(blamed.iter().map(|&name| name.to_owned()));
+        !blamed.is_empty()
+    }
+
+    fn refused(&self, field: &str) -> bool {
+        self.refused_fields.iter().any(|refused| refused == field)
+    }
+
+    fn with_extra_body(&self, mut body: Map<String, Value>) -> Value {
+        merge(&mut body, &self.settings.extra_body);
+        Value::Object(body)
+    }
+}
+
+/// Objects merge, so that one of Ollama's `options` can be set without losing the rest. Null removes.
+fn merge(body: &mut Map<String, Value>, extra: &Map<String, Value>) {
+    for (name, value) in extra {
+        match (body.get_mut(name), value) {
+            (Some(Value::Object(inner)), Value::Object(extra)) => merge(inner, extra),
+            (_, Value::Null) => drop(body.shift_remove(name)),
+            _ => drop(body.insert(name.clone(), value.clone())),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The text of a reply, and when each piece of it came.
+
+use std::collections::HashSet;
+
+use crate::record::ClientClock;
+
+/// Text that spans less than this was most likely held back and sent at once.
+const BURST_SECONDS: f64 = 0.01;
+/// A run of this many bytes does not come twice by chance.
+const REPEAT_BYTES: usize = 32;
+
+#[derive(Debug, Default)]
+pub struct Output {
+    /// As sent, with any `<think>` block that the server left in it.
+    pub content: String,
+    pub reasoning: String,
+    pieces: Vec<Piece>,
+}
+
+#[derive(Debug)]
+struct Piece {
+    seconds: f64,
+    /// Totals up to and including this piece.
+    bytes: usize,
+    content_bytes: usize,
+}
+
+impl Output {
+    /// One event's text. An event without any, such as a role or progress, stops no clock.
+    pub fn push(&mut self, seconds: f64, reasoning: &str, content: &str) {
+        if !reasoning.is_empty() || !content.is_empty() {
+            self.reasoning.push_str(reasoning);
+            self.content.push_str(content);
+            let content_bytes = self.content.len();
+            self.pieces.push(Piece {
+                seconds,
+                bytes: self.reasoning.len() + content_bytes,
+                content_bytes,
+            });
+        }
+    }
+
+    pub fn chunks(&self) -> usize {
+        self.pieces.len()
+    }
+
+    pub fn reasoned(&self) -> bool {
+        !self.reasoning.is_empty() || self.answer().len() < self.content.trim_start().len()
+    }
+
+    /// The content after any reasoning.
+    pub fn answer(&self) -> &str {
+        match self.content.split_once("</think>") {
+            Some((_, answer)) => answer.trim_start(),
+            None if self.content.trim_start().starts_with("<think>") => "",
+            None => self.content.trim_start(),
+        }
+    }
+
+    /// `tokens` is the server's count of what came with text.
+    pub fn clock(&self, tokens: Option<u64>) -> ClientClock {
+        let (Some(first), Some(last)) = (self.pieces.first(), self.pieces.last()) else {
+            return ClientClock::default();
+        };
+        let answer_start = self.content.len() - self.answer().len();
+        let arrivals = self.pieces.chunk_by(|a, b| a.seconds == b.seconds).count();
+        ClientClock {
+            overhead_s: None,
+            first_token_s: Some(first.seconds),
+            first_answer_s: self
+                .pieces
+                .iter()
+                .find(|piece| piece.content_bytes > answer_start)
+                .map(|piece| piece.seconds),
+            last_token_s: Some(last.seconds),
+            timed_tokens: tokens
+                .map(|tokens| tokens.saturating_sub(self.tokens_by(first.seconds, tokens))),
+            burst: tokens != Some(1)
+                && (arrivals < 3 || last.seconds - first.seconds < BURST_SECONDS),
+        }
+    }
+
+    /// How many of the reply's `tokens` had come by then. No server says how many a chunk holds.
+    pub fn tokens_by(&self, seconds: f64, tokens: u64) -> u64 {
+        let come = &self.pieces[..self.pieces.partition_point(|piece| piece.seconds <= seconds)];
+        let (Some(latest), Some(last)) = (come.last(), self.pieces.last()) else { return 0 };
+        let per_chunk = tokens as f64 / self.pieces.len() as f64;
+        let if_even = per_chunk * come.len() as f64;
+        let by_length =
+            (tokens as f64 * latest.bytes as f64 / last.bytes as f64).max(come.len() as f64);
+        // Chunks are even, unless speculation sends one token first and several at a time after.
+        let even = per_chunk < 1.2 || (by_length / if_even - 1.0).abs() < 0.4;
+        (if even { if_even } else { by_length }).round() as u64
+    }
+
+    /// The share of the text that repeats earlier text.
+    pub fn repetition(&self) -> f64 {
+        let text = [self.reasoning.as_bytes(), self.content.as_bytes()].concat();
+        let distinct = text.windows(REPEAT_BYTES).collect::<HashSet<_>>().len();
+        (text.windows(REPEAT_BYTES).len() - distinct) as f64 / text.len().max(1) as f64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Words of uneven length, a token each, made at 100 a second.
+    fn stream(chunk_sizes: impl Iterator<Item = usize>) -> ClientClock {
+        let (mut output, mut made) = (Output::default(), 0);
+        for size in chunk_sizes {
+            let text: String = (made..made + size)
+                .map(|token| " token-of-text"[..2 + token * 7 % 9].to_owned())
+                .collect();
+            made += size;
+            output.push(made as f64 / 100.0, "", &text);
+        }
+        output.clock(Some(made as u64))
+    }
+
+    #[test]
+    fn the_rate_does_not_depend_on_how_tokens_are_grouped() {
+        let speculative = [1].into_iter().chain([5, 2, 4, 1, 5].into_iter().cycle().take(40));
+        for clock in [stream([1; 64].into_iter()), stream([8; 8].into_iter()), stream(speculative)]
+        {
+            let rate = clock.timed_tokens.unwrap() as f64
+                / (clock.last_token_s.unwrap() - clock.first_token_s.unwrap());
+            assert!(!clock.burst && (rate - 100.0).abs() < 1.0, "{rate}");
+        }
+        assert!(stream([64].into_iter()).burst);
+    }
+
+    #[test]
+    fn reasoning_stops_the_first_token_clock_but_not_the_answers() {
+        for pieces in [
+            [("", ""), ("hm", ""), ("", "42")],
+            [("", ""), ("", "<think>hm</think>\n"), ("", "42")],
+        ] {
+            let mut output = Output::default();
+            for (second, (reasoning, content)) in pieces.into_iter().enumerate() {
+                output.push(second as f64, reasoning, content);
+            }
+            let clock = output.clock(Some(2));
+            assert_eq!((clock.first_token_s, clock.first_answer_s), (Some(1.0), Some(2.0)));
+            assert!(output.reasoned() && output.answer() == "42");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Tells from one URL which server answers, and which of its models is meant.
+//!
+//! Only the shape of a body counts, never a status: LM Studio answers any path with 200.
+
+use serde_json::Value;
+
+use super::Http;
+use crate::record::{Dialect, Failure, FailureKind};
+
+pub struct Recognised {
+    pub http: Http,
+    pub dialect: Dialect,
+    pub model: Option<String>,
+}
+
+struct Listing {
+    server_header: String,
+    models: Vec<Value>,
+}
+
+pub async fn recognise(
+    mut http: Http,
+    forced: Option<Dialect>,
+    model: Option<&str>,
+) -> Result<Recognised, Failure> {
+    let mut listing = Listing::of(&http).await?;
+    let mut model = model.map(str::to_owned);
+    if listing.owner() == "llama-swap" {
+        // Only this prefix reaches the real server's tokenizer and limits.
+        let chosen = listing.choose(&http, model)?.unwrap_or_default();
+        http = http.under(&format!("/upstream/{chosen}"));
+        http.patience = super::LOADING_PATIENCE;
+        listing = Listing::of(&http).await?;
+        model = (listing.models.len() != 1).then_some(chosen);
+    }
+    let dialect = match forced {
+        Some(dialect) => dialect,
+        None => listing.dialect(&http).await,
+    };
+    // mlx-lm lists every model on its disk, and loads any that a request names.
+    let model = if dialect == Dialect::MlxLm { model } else { listing.choose(&http, model)? };
+    Ok(Recognised { http, dialect, model })
+}
+
+impl Listing {
+    async fn of(http: &Http) -> Result<Self, Failure> {
+        let (headers, body) = match http.fetch(http.url("/v1/models"), None).await {
+            Ok(answer) => answer,
+            // Some gateways serve completions and nothing else.
+            Err(failure)
+                if failure.kind == FailureKind::Other
+                    && matches!(failure.http_status, Some(400 | 404 | 405 | 501)) =>
+            {
+                Default::default()
+            }
+            Err(failure) => return Err(failure),
+        };
+        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        Ok(Self {
+            server_header: headers
+                .get("server")
+                .and_then(|name| name.to_str().ok())
+                .unwrap_or_default()
+                .to_owned(),
+            models: body["data"].as_array().cloned().unwrap_or_default(),
+        })
+    }
+
+    fn owner(&self) -> &str {
+        self.models.first().and_then(|model| model["owned_by"].as_str()).unwrap_or_default()
+    }
+
+    async fn dialect(&self, http: &Http) -> Dialect {
+        match (self.server_header.as_str(), self.owner()) {
+            ("ik_llama.cpp", _) => return Dialect::IkLlamaCpp,
+            (_, "vllm") => return Dialect::Vllm,
+            (_, "sglang") => return Dialect::Sglang,
+            (_, "tensorrt_llm") => return Dialect::TensorrtLlm,
+            _ => {}
+        }
+        let peek = async |path| http.peek(http.url(path)).await;
+        let props = peek("/props").await;
+        if props["build_info"].is_string() || props["role"] == "router" {
+            Dialect::LlamaCpp
+        } else if props["n_ctx"].is_u64() {
+            Dialect::IkLlamaCpp
+        } else if self.server_header == "llama.cpp" || self.owner() == "llamacpp" {
+            Dialect::LlamaCpp
+        } else if http
+            .peek_text(http.url("/"))
+            .await
+            .is_some_and(|page| page.trim() == "Ollama is running")
+            && peek("/api/version").await["version"].is_string()
+        {
+            Dialect::Ollama
+        } else if peek("/api/v1/models").await["models"][0]["loaded_instances"].is_array()
+            || peek("/api/v0/models").await["data"][0]["compatibility_type"].is_string()
+        {
+            Dialect::LmStudio
+        } else if self.server_header.starts_with("BaseHTTP/")
+            && peek("/health").await["status"] == "ok"
+        {
+            Dialect::MlxLm
+        } else {
+            Dialect::Openai
+        }
+    }
+
+    fn choose(&self, http: &Http, asked: Option<String>) -> Result<Option<String>, Failure> {
+        let ids: Vec<_> = self.models.iter().filter_map(|model| model["id"].as_str()).collect();
+        match (asked, ids.as_slice()) {
+            (Some(asked), _) => Ok(Some(asked)),
+            (None, [] | [_]) => Ok(ids.first().map(|&id| id.to_owned())),
+            (None, _) => {
+                let lines: String =
+                    ids.iter().take(100).map(|id| format!("\n  {}", http.clean(id))).collect();
+                let message =
+                    format!("the server has {} models; choose one with --model:{lines}", ids.len());
+                Err(Failure::new(FailureKind::ModelNotChosen, message))
+            }
+        }
+    }
+}

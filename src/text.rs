@@ -1,0 +1,87 @@
+//! Text in and out: reading users' files, and showing numbers and foreign text.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+const MIB: u64 = 1024 * 1024;
+
+/// Reads UTF-8, or whatever a byte-order mark names, with Unix line ends.
+pub fn read_file(path: &Path, limit_mib: u64) -> Result<String> {
+    let unreadable = || format!("cannot read {}", path.display());
+    let too_large = || format!("{} is larger than the limit of {limit_mib} MiB", path.display());
+    let file = File::open(path).with_context(unreadable)?;
+    ensure!(file.metadata()?.len() <= limit_mib * MIB, too_large());
+    // A pipe or a device has no length to check beforehand.
+    let mut bytes = Vec::new();
+    file.take(limit_mib * MIB + 1).read_to_end(&mut bytes).with_context(unreadable)?;
+    ensure!(bytes.len() as u64 <= limit_mib * MIB, too_large());
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(
+        !malformed && !text.contains('\0'),
+        "{} is not UTF-8 text; save it as UTF-8",
+        path.display()
+    );
+    Ok(text.replace("\r\n", "\n"))
+}
+
+/// Keeps foreign text from moving the cursor or reordering a line. Line breaks stay.
+pub fn printable(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|c: char| (c.is_control() && c != '\n') || reorders(c), " ")
+}
+
+/// One printable line of at most `max_chars`, plus an ellipsis.
+pub fn excerpt(text: &str, max_chars: usize) -> String {
+    let end = text.char_indices().nth(max_chars).map_or(text.len(), |(offset, _)| offset);
+    let line = printable(&text[..end]).split_whitespace().collect::<Vec<_>>().join(" ");
+    if end < text.len() { line + "…" } else { line }
+}
+
+/// `128,000`
+pub fn grouped(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+/// A depth as people say it: `32k` for 32,768 and `128k` for 128,000.
+pub fn short_depth(tokens: u64) -> String {
+    match tokens {
+        0 => "0".into(),
+        _ if tokens.is_multiple_of(1000) => format!("{}k", tokens / 1000),
+        _ if tokens.is_multiple_of(1024) => format!("{}k", tokens / 1024),
+        _ => grouped(tokens),
+    }
+}
+
+/// Three significant digits, and all of a larger whole part.
+pub fn figure(value: f64) -> String {
+    match value.abs() {
+        99.95.. => {
+            format!("{}{}", if value < 0.0 { "-" } else { "" }, grouped(value.abs().round() as u64))
+        }
+        9.995.. => format!("{value:.1}"),
+        0.9995.. => format!("{value:.2}"),
+        _ => format!("{value:.3}"),
+    }
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds {
+        ..0.9995 => format!("{:.0} ms", seconds * 1000.0),
+        ..120.0 => format!("{} s", figure(seconds)),
+        _ => format!("{} min", figure(seconds / 60.0)),
+    }
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+/// With a capital and a full stop. A message of several lines ends in a list or a log, and gets none.
+pub fn sentence(clause: &str) -> String {
+    let (first, rest) = clause.split_at(clause.ceil_char_boundary(1));
+    let stop = if clause.contains('\n') || clause.ends_with(['.', '?', '!']) { "" } else { "." };
+    format!("{}{rest}{stop}", first.to_uppercase())
+}
