@@ -118,7 +118,14 @@ impl Bounds {
 
     /// The deepest prompt worth sending without searching.
     pub fn room(&self) -> Option<u64> {
-        self.limit.into_iter().chain(self.wall.map(|_| self.fits)).min()
+        self.limit.into_iter().chain(self.wall.map(|wall| self.found_below(wall))).min()
+    }
+
+    /// A server that cuts prompts also drops old tokens to make room for a reply, without a sign.
+    fn found_below(&self, wall: Wall) -> u64 {
+        let reply_unproven = wall.kind == FailureKind::Truncated
+            && self.limit.is_none_or(|limit| limit >= wall.depth);
+        self.fits.saturating_sub(if reply_unproven { self.output_tokens } else { 0 })
     }
 
     /// The tokens left for an answer after a prompt of this depth.
@@ -131,7 +138,15 @@ impl Bounds {
         let goal = target.tokens().unwrap_or(u64::MAX);
         let allowed = goal.min(self.limit.unwrap_or(u64::MAX));
         match self.wall.filter(|wall| wall.depth <= allowed) {
-            Some(wall) if is_close(self.fits, wall.depth, target) => Aim::Deepest(self.fits),
+            Some(wall)
+                if is_close(
+                    self.fits,
+                    wall.depth,
+                    if self.cuts.is_empty() { target } else { Target::MAX },
+                ) =>
+            {
+                Aim::Deepest(self.found_below(wall))
+            }
             Some(wall) => Aim::Probe(self.probe(wall.depth)),
             None if allowed == u64::MAX && self.fits < MAX_DEPTH => {
                 Aim::Probe((self.fits * 2).clamp(FIRST_PROBE, MAX_DEPTH))
@@ -157,9 +172,7 @@ impl Bounds {
             Some(counted) if !is_close(counted, wall, Target::MAX) => {
                 (counted + counted / 4).min(counted.midpoint(wall))
             }
-            Some(counted) if counted.saturating_sub(self.output_tokens) > self.fits => {
-                counted - self.output_tokens
-            }
+            Some(counted) if counted - counted / 200 > self.fits => counted - counted / 200,
             _ => self.fits.midpoint(wall),
         }
     }

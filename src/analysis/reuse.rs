@@ -44,13 +44,13 @@ pub fn missed_seconds(reply: &Reply, expected: u64) -> Option<f64> {
     if cached >= expected {
         return Some(0.0);
     }
-    let inner =
-        reply.progress.iter().copied().filter(|&(tokens, _)| cached < tokens && tokens < depth);
-    let curve: Vec<_> = [(cached, 0.0)]
-        .into_iter()
-        .chain(inner)
-        .chain([(depth, rates::prefill_seconds(reply)?.value)])
-        .collect();
+    let total = rates::prefill_seconds(reply)?.value;
+    let inner = reply
+        .progress
+        .iter()
+        .copied()
+        .filter(|&(tokens, seconds)| cached < tokens && tokens < depth && seconds < total);
+    let curve: Vec<_> = [(cached, 0.0)].into_iter().chain(inner).chain([(depth, total)]).collect();
     let &[(from, start), (to, end)] = curve.array_windows().find(|[_, (to, _)]| *to >= expected)?;
     Some(start + (end - start) * (expected - from) as f64 / (to - from) as f64)
 }

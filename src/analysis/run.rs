@@ -99,10 +99,10 @@ fn headline(record: &Record, rows: &[StageRow]) -> String {
     // A prefix of a few hundred tokens proves nothing about a cache.
     let deep = rows.iter().any(|row| row.expected_cache_n >= Some(super::reuse::ROUNDING));
     let remarks = [
-        (cache_failed, " The prompt cache missed."),
+        (cache_failed, " The cached prefix was not reused."),
         (
             !cache_failed && deep && !judged.is_empty() && !judged.contains(&Reuse::Unknown),
-            " The prompt cache works.",
+            " Each stage reused the cached prefix.",
         ),
         (has(rows, Kind::RecallMissed), " Some planted facts were not recalled."),
         (has(rows, Kind::Cliff), " Speed falls off a cliff."),

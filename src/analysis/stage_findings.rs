@@ -79,6 +79,11 @@ fn too_long(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding>
     {
         return None;
     }
+    let previous =
+        stage.index.checked_sub(1).and_then(|index| stage.ladder.targets[index].tokens());
+    if row.status == Status::Skipped && previous > stage.bounds.room() {
+        return Some(Kind::NotMeasured.with("Not measured: nothing deeper fits."));
+    }
     let reply = stage.ladder.output_tokens;
     let result = match (row.effective_depth, row.status) {
         (Some(depth), _) if row.shrunk => format!(

@@ -111,7 +111,9 @@ impl<'a> Job<'a> {
         let record = journal.into_record();
         let report = Report::of(&record)?;
         let saved = save(&path, &report);
-        tell("");
+        if !record.is_blank() {
+            tell("");
+        }
         print(&report.render(format)?)?;
         if format == Format::Json || format == Format::Csv {
             tell(&report.page.verdict);

@@ -208,7 +208,14 @@ impl Climber<'_> {
     fn lead_up_to(&self, wanted: Wanted, stage: usize) -> Step {
         let starts_afresh = wanted.role == Role::Control
             || (self.ladder.cold && !matches!(wanted.role, Role::Recall(_)));
-        let warm = self.warm_prefix().filter(|_| !starts_afresh);
+        // Some models can rewind only to a checkpoint, which must not be taken for a lost cache.
+        let rewinds = |warm: &Sample| {
+            wanted.role == Role::Climb
+                && wanted.depth + QUESTION_SPREAD < warm.depth()
+                && warm.step.role != Role::Refill
+                && warm.sent.document_bytes > 0
+        };
+        let warm = self.warm_prefix().filter(|warm| !starts_afresh && !rewinds(warm));
         let lost = self
             .on_the_ladder()
             .rfind(|sample| self.bounds.trusts(sample) && sample.depth() <= wanted.depth);

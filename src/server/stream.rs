@@ -48,10 +48,13 @@ impl Reading {
         if points.len() >= MAX_PROGRESS_POINTS {
             *points = points.iter().copied().step_by(2).collect();
         }
+        // b6441 reports days here. No prefill can have run for longer than we have waited.
         if points.last().is_none_or(|&(last, _)| tokens > last) {
-            points.push((tokens, server_seconds));
+            points.push((tokens, server_seconds.min(self.seconds)));
         }
-        self.reply.client.overhead_s.get_or_insert((self.seconds - server_seconds).max(0.0));
+        if server_seconds <= self.seconds {
+            self.reply.client.overhead_s.get_or_insert(self.seconds - server_seconds);
+        }
     }
 
     fn work_done(&self) -> (usize, u64) {

@@ -46,13 +46,10 @@ fn url(server: &Server, path: &str) -> Url {
 pub async fn describe(server: &Server) -> Facts {
     let props = server.http.peek(url(server, "/props")).await;
     let listed = openai::describe(server).await;
-    // Packagers' builds all claim to be number 1, so only the commit is an identity.
-    let without_false_number = |build: String| {
-        ["b0-", "b1-"]
-            .iter()
-            .find_map(|number| build.strip_prefix(number))
-            .unwrap_or(&build)
-            .to_owned()
+    // A packager's shallow clone gives a small, false build number, so only its commit is kept.
+    let without_false_number = |build: String| match build.split_once('-') {
+        Some((number, commit)) if number.len() < "b1000".len() => commit.to_owned(),
+        _ => build,
     };
     Facts {
         build: string(&props["build_info"]).map(without_false_number),
