@@ -4,6 +4,7 @@
 mod analysis;
 mod cli;
 mod drive;
+mod import;
 mod plan;
 mod prompt;
 mod record;

@@ -7,19 +7,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::record::Reply;
+pub use crate::record::Source;
 
 /// Fewer computed tokens are mostly overhead, and more are no longer "at" one depth.
 pub const AT_DEPTH_TOKENS: RangeInclusive<u64> = 256..=4096;
 pub const LEAST_TIMED_TOKENS: u64 = 8;
-
-/// From the most direct to the least.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    Server,
-    Client,
-    Inferred,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Figure {

@@ -17,7 +17,7 @@ impl RunResult {
         let plan = &record.run.plan;
         let mut rows = Vec::new();
         for (id, visit) in record.rounds_of(0) {
-            let mut own = stage::rows(&plan.ladder, visit, id.round);
+            let mut own = stage::rows(record, id);
             if visit.finished {
                 gate::apply(plan, &mut own);
             }

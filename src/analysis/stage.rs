@@ -4,11 +4,15 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::ceiling::{self, Bounds, Ceiling};
+use super::concurrency::Concurrent;
 use super::rates::{self, Figure, Source, Spread, median};
 use super::recall::Recall;
 use super::reuse::{self, Reuse, StageReuse};
+use super::usage::{self, Usage};
 use super::{Finding, stage_findings, visit_findings};
-use crate::record::{FailureKind, Ladder, Reply, Role, Sample, ServerExit, Target, Visit};
+use crate::record::{
+    FailureKind, Ladder, Record, Reply, Role, Sample, ServerExit, Target, Visit, VisitId,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -60,6 +64,8 @@ pub struct StageRow {
     /// With `--cold`: the whole prompt from nothing.
     pub cold_prefill_tps: Option<Spread>,
     pub cold_ttft_s: Option<Spread>,
+    pub concurrency: Option<Concurrent>,
+    pub usage: Option<Usage>,
     pub recall: Option<Recall>,
     pub ceiling: Option<Ceiling>,
     pub failure: Option<StageFailure>,
@@ -111,13 +117,17 @@ pub struct Stage<'a> {
 }
 
 /// A row per planned stage. Findings about the whole visit go on the first.
-pub fn rows(ladder: &Ladder, visit: &Visit, round: usize) -> Vec<StageRow> {
+pub fn rows(record: &Record, id: VisitId) -> Vec<StageRow> {
+    let (ladder, visit, round) = (&record.run.plan.ladder, record.visit(id), id.round);
     let bounds = Bounds::of(ladder, visit);
     let stages = (0..ladder.targets.len()).map(|index| Stage::new(ladder, visit, &bounds, index));
     let mut rows: Vec<_> = stages.map(|stage| StageRow { round, ..stage.row() }).collect();
     let about_the_visit = visit_findings::of(ladder, visit, &rows);
     if let Some(first) = rows.first_mut() {
         first.findings.extend(about_the_visit);
+        let earlier: Vec<_> =
+            (0..round).map(|round| record.visit(VisitId { round, ..id })).collect();
+        first.findings.extend(usage::visit_findings(ladder, &earlier, visit));
     }
     rows
 }
@@ -151,6 +161,7 @@ impl<'a> Stage<'a> {
             gpu_before: self.visit.gpu_before.get(&self.index).cloned(),
             gpu_after: self.visit.gpu_after.get(&self.index).cloned(),
             status: self.status(failure.as_ref(), ceiling.is_some()),
+            usage: usage::of_stage(self.visit, self.index),
             recall: Recall::of(self.visit, self.index),
             ceiling,
             failure,
@@ -165,6 +176,7 @@ impl<'a> Stage<'a> {
             }
         }
         row.findings = stage_findings::of(self, &row);
+        row.findings.extend(usage::stage_findings(self.visit, self.index));
         row
     }
 

@@ -61,8 +61,10 @@ pub fn start(plan: &Plan, access: &AccessFlags, output: &OutputFlags) -> Result<
 }
 
 fn fresh_folder(plan: &Plan) -> PathBuf {
-    let label: String = plan.variants[0]
-        .name
+    let label: String = plan
+        .variants
+        .first()
+        .map_or("saved", |first| &first.name)
         .chars()
         .take(40)
         .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
@@ -110,7 +112,7 @@ impl<'a> Job<'a> {
 
         let record = journal.into_record();
         let report = Report::of(&record)?;
-        let saved = save(&path, &report);
+        let saved = save(&path, &report).and_then(|()| save_documents(&path, &record));
         if !record.is_blank() {
             tell("");
         }
@@ -155,6 +157,13 @@ async fn until_stopped(driver: &Driver<'_>, display: &Display) -> Result<bool> {
 
 fn save(folder: &Path, report: &Report) -> Result<()> {
     write_whole(&folder.join(report.file_name), report.render(Format::Json)?.as_bytes())
+}
+
+fn save_documents(folder: &Path, record: &Record) -> Result<()> {
+    let documents = if record.is_blank() { Vec::new() } else { report::documents(record)? };
+    documents
+        .iter()
+        .try_for_each(|(name, content)| write_whole(&folder.join(name), content.as_bytes()))
 }
 
 struct Watcher<'a> {

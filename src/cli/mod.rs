@@ -1,10 +1,14 @@
 //! Flags, wiring and exit status: a file per command, with no logic of its own.
 
+mod cache;
+mod compare;
 mod init;
 mod measure;
+mod report;
 mod resume;
 mod run;
 mod signals;
+mod sweep;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -26,6 +30,10 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Run>),
+    Cache(Box<cache::Cache>),
+    Compare(Box<compare::Compare>),
+    Sweep(Box<sweep::Sweep>),
+    Report(report::Report),
     Resume(resume::Resume),
     Init(init::Init),
     /// Print a shell's completion script
@@ -62,6 +70,10 @@ impl From<Outcome> for Exit {
 pub fn main() -> ExitCode {
     let ended = match Cli::parse().command {
         Command::Run(run) => run.execute(),
+        Command::Cache(cache) => cache.execute(),
+        Command::Compare(compare) => compare.execute(),
+        Command::Sweep(sweep) => sweep.execute(),
+        Command::Report(report) => report.execute(),
         Command::Resume(resume) => resume.execute(),
         Command::Init(init) => init.execute(),
         Command::Completions { shell } => completions(shell),

@@ -135,6 +135,7 @@ impl<'a> Executor<'a> {
             reply: None,
             failure: None,
             correct: None,
+            peers: Vec::new(),
         };
         let (mut reply, output) = match result {
             Ok(answered) => answered,
@@ -184,6 +185,7 @@ impl<'a> Executor<'a> {
             reply: None,
             failure,
             correct: None,
+            peers: Vec::new(),
         }
     }
 }

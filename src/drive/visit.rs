@@ -11,7 +11,7 @@ use crate::plan::variant::{PORT, parse_url};
 use crate::record::{Event, Failure, FailureKind, Launch, Moment, Note, Role, Sample, VisitId};
 use crate::server::launch::{Process, free_port};
 use crate::server::{Http, Server};
-use crate::telemetry::{self, Gpus};
+use crate::telemetry::{Monitor, Watched};
 
 /// For calls other than generations, unless `--stall-timeout` says otherwise.
 const SIDE_CALL_PATIENCE: Duration = Duration::from_secs(120);
@@ -48,12 +48,13 @@ impl From<anyhow::Error> for Stop {
 }
 
 pub async fn make(driver: &Driver<'_>, id: VisitId, launched: &mut Option<Launched>) -> Result<()> {
-    let mut stay = Stay { driver, id, launched, gpus: None, stage: None };
+    let mut stay = Stay { driver, id, launched, monitor: None, stage: None };
     loop {
         driver.journal.write(id, Event::Opened)?;
         let ended = stay.epoch().await;
         if !matches!(ended, Err(Stop::Unwritable(_))) {
             stay.enter_stage(None)?;
+            stay.close_monitor().await?;
         }
         match ended {
             Ok(()) => return driver.journal.write(id, Event::Finished),
@@ -71,7 +72,7 @@ struct Stay<'a> {
     driver: &'a Driver<'a>,
     id: VisitId,
     launched: &'a mut Option<Launched>,
-    gpus: Option<Gpus>,
+    monitor: Option<Monitor>,
     stage: Option<usize>,
 }
 
@@ -85,7 +86,7 @@ impl Stay<'_> {
                 .next_multiple_of(1024)
         });
         let server = Server::connect(http.clone(), variant, &plan.requests, window).await?;
-        self.open_gpus(http.root())?;
+        self.open_monitor(http.root()).await?;
         let mut executor = Executor::new(self.driver, self.id, server);
         let mut down = false;
         while let Some(step) = journal.visit(self.id, |visit| ladder::next(&plan.ladder, visit)) {
@@ -102,6 +103,9 @@ impl Stay<'_> {
                 || (sample.step.role == Role::Ping && sample.failure.is_some());
             let hopeless = super::warm_up::is_hopeless(&sample, executor.has_been_answered());
             let failure = sample.failure.clone();
+            if let Some(readings) = self.monitor.as_mut().and_then(Monitor::drain) {
+                journal.write(self.id, Event::Telemetry(readings))?;
+            }
             journal.write(self.id, Event::Sample(Box::new(sample)))?;
             if let Some(failure) = failure.filter(|_| hopeless) {
                 return Err(failure.into());
@@ -129,7 +133,7 @@ impl Stay<'_> {
             return Err(Failure::other(message).into());
         }
         let (log, file) = journal.open_log(self.id)?;
-        journal.write(self.id, Event::Launched { port, log })?;
+        journal.write(self.id, Event::Launched { port, log, fallback: None })?;
         let mut process = Process::start(launch, port, file, &access.redactor)?;
         process.ready(&http).await?;
         *self.launched = Some(Launched { launch: launch.clone(), port, process });
@@ -175,21 +179,28 @@ impl Stay<'_> {
         exit.map_or(Ok(()), |exit| self.driver.journal.write(self.id, Event::ServerExited(exit)))
     }
 
-    fn open_gpus(&mut self, url: &Url) -> Result<()> {
-        match telemetry::gpus_of(url, self.driver.plan.variants[self.id.variant].launch.as_ref()) {
-            Ok(gpus) => self.gpus = Some(gpus),
-            Err(reason) => {
-                self.driver.journal.write(self.id, Event::Note(Note::NoGpu { reason }))?
-            }
-        }
-        Ok(())
+    async fn open_monitor(&mut self, url: &Url) -> Result<()> {
+        let Driver { plan, access, journal, .. } = *self.driver;
+        let (launch, leader) =
+            self.launched.as_ref().map(|running| (&running.launch, running.process.id())).unzip();
+        let monitor =
+            Monitor::open(&plan.telemetry, Watched { url, launch, leader }, &access.redactor).await;
+        let no_gpu = self.monitor.insert(monitor).no_gpu_reason();
+        no_gpu.map_or(Ok(()), |reason| journal.write(self.id, Event::Note(Note::NoGpu { reason })))
+    }
+
+    async fn close_monitor(&mut self) -> Result<()> {
+        let Some(monitor) = self.monitor.take() else { return Ok(()) };
+        monitor.finish().await.map_or(Ok(()), |readings| {
+            self.driver.journal.write(self.id, Event::Telemetry(readings))
+        })
     }
 
     fn enter_stage(&mut self, next: Option<usize>) -> Result<()> {
         let last = std::mem::replace(&mut self.stage, next);
         for (stage, moment) in [(last, Moment::After), (next, Moment::Before)] {
             let Some(stage) = stage.filter(|_| last != next) else { continue };
-            if let Some(gpus) = self.gpus.as_ref().and_then(Gpus::snapshot) {
+            if let Some(gpus) = self.monitor.as_ref().and_then(Monitor::snapshot) {
                 self.driver.journal.write(self.id, Event::GpuSnapshot { stage, moment, gpus })?;
             }
         }

@@ -23,6 +23,8 @@ pub struct File {
     pub ladder: LadderTable,
     pub expect: ExpectTable,
     pub servers: BTreeMap<String, ServerTable>,
+    pub telemetry: super::telemetry::TelemetryTable,
+    pub sweep: Option<super::sweep::SweepTable>,
     /// Paths in the file start from its folder.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -161,11 +163,11 @@ fn parsed<'de, D: Deserializer<'de>, T>(
     parse(&Scalar::deserialize(from)?.0).map(Some).map_err(D::Error::custom)
 }
 
-fn count<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+pub fn count<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
     parsed(from, parse_count)
 }
 
-fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
     parsed(from, parse_duration)
 }
 

@@ -59,6 +59,8 @@ pub struct PlanFlags {
     pub stall_timeout: Option<Duration>,
     #[command(flatten)]
     pub access: AccessFlags,
+    #[command(flatten)]
+    pub telemetry: super::telemetry::TelemetryFlags,
 }
 
 /// What is needed again to resume, since no result folder holds secrets.

@@ -1,10 +1,14 @@
 //! `stages.toml` and the flags become one validated plan. Bad input stops here, before any request.
 
 mod access;
-mod file;
+pub mod cache;
+pub mod compare;
+pub mod file;
 mod flags;
 mod restore;
-mod tokens;
+pub mod sweep;
+pub mod telemetry;
+pub mod tokens;
 pub mod variant;
 
 use std::ops::RangeInclusive;
@@ -79,6 +83,12 @@ pub fn resolve(
         command,
         variants: variants.into_iter().map(|server| variant::with_flags(server, flags)).collect(),
         rounds: within("rounds", flags.rounds.or(given.rounds).or(Some(1)), 1..=10_000)? as usize,
+        climbs: true,
+        cool_down_celsius: None,
+        cache: None,
+        compare: None,
+        sweep: None,
+        telemetry: telemetry::resolve(&flags.telemetry, &file.telemetry)?,
         ladder,
         requests,
         expect: Expect {

@@ -67,6 +67,8 @@ pub fn from_table(name: &str, table: &ServerTable) -> Result<Variant> {
         name: name.to_owned(),
         url,
         launch,
+        fallbacks: Vec::new(),
+        concurrency: 1,
         model: table.model.clone(),
         dialect: table.dialect,
         api_key_env: table.api_key_env.clone(),
@@ -82,7 +84,7 @@ pub fn with_flags(variant: Variant, flags: &PlanFlags) -> Variant {
     }
 }
 
-fn launch(line: &str, table: &ServerTable) -> Result<Launch> {
+pub fn launch(line: &str, table: &ServerTable) -> Result<Launch> {
     Ok(Launch {
         words: words(line).context("`launch` is not a command")?,
         env: table.env.iter().map(|(name, value)| (name.clone(), value.0.clone())).collect(),

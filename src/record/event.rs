@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Dialect, Failure, Sample, Sent, Step};
+use super::{Dialect, Failure, Sample, Sent, Step, Telemetry};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
@@ -29,10 +29,11 @@ pub struct VisitId {
 pub enum Event {
     /// A new epoch: the visit begins, is resumed, or goes on after a restart.
     Opened,
-    /// `log` is a file in the result folder.
+    /// `log` is a file in the result folder, and `fallback` an index into the variant's fallbacks.
     Launched {
         port: u16,
         log: String,
+        fallback: Option<usize>,
     },
     Server(Identity),
     RequestStarted {
@@ -46,6 +47,7 @@ pub enum Event {
         moment: Moment,
         gpus: String,
     },
+    Telemetry(Telemetry),
     Note(Note),
     ServerExited(ServerExit),
     /// The server could not be started, reached or warmed up. A resume tries again.

@@ -96,6 +96,11 @@ pub fn write_whole(path: &Path, content: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Reads a result without touching it, even while it is being written.
+pub fn read_record(folder: &Path) -> Result<Record> {
+    Ok(read_journal(folder, read_run(folder)?)?.0)
+}
+
 fn read_run(folder: &Path) -> Result<Run> {
     let path = folder.join(RUN);
     let bytes = fs::read(&path).with_context(|| {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use super::{Entry, Event, Failure, Identity, Moment, Note, Run, Sample, ServerExit, VisitId};
+use super::{
+    Entry, Event, Failure, Identity, Moment, Note, Run, Sample, ServerExit, Telemetry, VisitId,
+};
 
 #[derive(Clone, Debug)]
 pub struct Record {
@@ -19,6 +21,9 @@ pub struct Visit {
     pub samples: Vec<Sample>,
     pub gpu_before: BTreeMap<usize, String>,
     pub gpu_after: BTreeMap<usize, String>,
+    pub telemetry: Vec<Telemetry>,
+    /// The fallback with which its server was last launched.
+    pub fallback: Option<usize>,
     pub notes: Vec<Note>,
     /// By the epoch that each ended.
     pub exits: BTreeMap<u32, ServerExit>,
@@ -52,13 +57,16 @@ impl Record {
             }
             Event::Abandoned { failure } => visit.abandoned = Some(failure),
             Event::Finished => visit.finished = true,
-            Event::Note(_) | Event::Launched { .. } | Event::RequestStarted { .. } => {}
+            Event::Telemetry(readings) => visit.telemetry.push(readings),
+            Event::Launched { fallback, .. } => visit.fallback = fallback,
+            Event::Note(_) | Event::RequestStarted { .. } => {}
         }
     }
 
     /// No server was launched and none ever answered.
     pub fn is_blank(&self) -> bool {
-        self.run.plan.variants.iter().all(|variant| variant.launch.is_none())
+        !self.visits.is_empty()
+            && self.run.plan.variants.iter().all(|variant| variant.launch.is_none())
             && self.visits.values().all(|visit| visit.identity.is_none())
     }
 
@@ -68,11 +76,11 @@ impl Record {
         self.visits.get(&id).unwrap_or(&UNVISITED)
     }
 
-    /// Every planned visit to one variant, in the order of the rounds.
+    /// Every visit to one variant, planned or added, in the order of the rounds.
     pub fn rounds_of(&self, variant: usize) -> impl Iterator<Item = (VisitId, &Visit)> {
-        (0..self.run.plan.rounds)
-            .map(move |round| VisitId { variant, round })
-            .map(|id| (id, self.visit(id)))
+        let rounds =
+            self.visits.keys().map(|id| id.round + 1).fold(self.run.plan.rounds, usize::max);
+        (0..rounds).map(move |round| VisitId { variant, round }).map(|id| (id, self.visit(id)))
     }
 }
 

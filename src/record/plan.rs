@@ -9,6 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::{CachePlan, ComparePlan, SweepPlan, TelemetryPlan};
+
 /// Raise this, and add a migration, when a stored field changes its name or meaning.
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -40,15 +42,27 @@ pub struct Plan {
     pub command: Command,
     pub variants: Vec<Variant>,
     pub rounds: usize,
+    /// Whether a visit climbs the ladder. Its corpus serves the cache patterns either way.
+    pub climbs: bool,
     pub ladder: Ladder,
     pub requests: Requests,
     pub expect: Expect,
+    pub telemetry: TelemetryPlan,
+    /// Before a launch, wait until the hottest GPU is down to this.
+    pub cool_down_celsius: Option<f64>,
+    /// Run in each variant's first round: counts need no repeats.
+    pub cache: Option<CachePlan>,
+    pub compare: Option<ComparePlan>,
+    pub sweep: Option<SweepPlan>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
     Run,
+    Cache,
+    Compare,
+    Sweep,
 }
 
 /// One server to measure.
@@ -58,6 +72,10 @@ pub struct Variant {
     /// May hold `{port}` when the server is launched.
     pub url: String,
     pub launch: Option<Launch>,
+    /// Tried in order when `launch` does not start.
+    pub fallbacks: Vec<Launch>,
+    /// Contexts that climb at once.
+    pub concurrency: usize,
     pub model: Option<String>,
     pub dialect: Option<Dialect>,
     /// The environment variable that holds its key, when that is not `CTXDIVE_API_KEY`.

@@ -91,9 +91,17 @@ pub struct Sample {
     pub failure: Option<Failure>,
     /// For a checked question. Null there means that the model ran out of room to think.
     pub correct: Option<bool>,
+    /// The same step on the other streams, sent at the same moment.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub peers: Vec<Sample>,
 }
 
 impl Sample {
+    /// This request and those sent with it.
+    pub fn streams(&self) -> impl Iterator<Item = &Self> + Clone {
+        [self].into_iter().chain(&self.peers)
+    }
+
     /// The reply, unless anything was wrong with it.
     pub fn accepted(&self) -> Option<&Reply> {
         self.reply.as_ref().filter(|_| self.failure.is_none())

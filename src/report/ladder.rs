@@ -9,7 +9,12 @@ use crate::analysis::stage::{StageRow, Status};
 use crate::record::Record;
 use crate::text::{duration, figure, grouped, percent, short_depth};
 
-pub fn page(record: &Record, result: &RunResult) -> Page {
+pub fn report(record: &Record) -> anyhow::Result<super::Report> {
+    let result = RunResult::of(record);
+    super::Report::new("stages.json", &result.rows, page(record, &result), result.outcome)
+}
+
+fn page(record: &Record, result: &RunResult) -> Page {
     let rounds = record.run.plan.rounds;
     let label = |row: &StageRow| {
         let target = row.target_tokens.map_or("max".into(), short_depth);

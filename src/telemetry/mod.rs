@@ -8,8 +8,10 @@ use reqwest::Url;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 use crate::record::{Host, Launch};
+use crate::record::{Telemetry, TelemetryPlan};
+use crate::secrets::Redactor;
 use crate::server::is_loopback;
-pub use nvml::Gpus;
+use nvml::Gpus;
 
 pub fn host() -> Host {
     let wanted = RefreshKind::nothing()
@@ -29,7 +31,7 @@ pub fn host() -> Host {
 }
 
 /// The GPUs that serve this URL, or why they cannot be read.
-pub fn gpus_of(url: &Url, launch: Option<&Launch>) -> Result<Gpus, String> {
+fn gpus_of(url: &Url, launch: Option<&Launch>) -> Result<Gpus, String> {
     // Only an address of this machine can be bound.
     let is_ours = |addresses: Vec<std::net::SocketAddr>| {
         addresses.iter().any(|address| UdpSocket::bind((address.ip(), 0)).is_ok())
@@ -40,3 +42,39 @@ pub fn gpus_of(url: &Url, launch: Option<&Launch>) -> Result<Gpus, String> {
     }
     Gpus::open()
 }
+
+pub struct Watched<'a> {
+    pub url: &'a Url,
+    pub launch: Option<&'a Launch>,
+    /// The process that ctxdive started, which leads a group.
+    pub leader: Option<u32>,
+}
+
+/// Watches one server from the moment it is ready until its visit ends.
+pub struct Monitor(Result<Gpus, String>);
+
+impl Monitor {
+    pub async fn open(_plan: &TelemetryPlan, server: Watched<'_>, _redactor: &Redactor) -> Self {
+        Self(gpus_of(server.url, server.launch))
+    }
+
+    pub fn no_gpu_reason(&self) -> Option<String> {
+        self.0.as_ref().err().cloned()
+    }
+
+    pub fn snapshot(&self) -> Option<String> {
+        self.0.as_ref().ok()?.snapshot()
+    }
+
+    /// Called after each request. Never waits.
+    pub fn drain(&mut self) -> Option<Telemetry> {
+        None
+    }
+
+    pub async fn finish(self) -> Option<Telemetry> {
+        None
+    }
+}
+
+/// Waits, within a limit, until the hottest GPU is down to this temperature.
+pub async fn cool_down(_plan: &TelemetryPlan, _celsius: f64) {}

@@ -62,6 +62,10 @@ impl Process {
         })
     }
 
+    pub fn id(&self) -> u32 {
+        self.group.leader.id()
+    }
+
     pub async fn ready(&mut self, http: &Http) -> Result<(), Failure> {
         let began = Instant::now();
         loop {

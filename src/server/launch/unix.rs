@@ -24,7 +24,7 @@ sleep 1
 kill -s KILL -- "-$group""#;
 
 pub struct Group {
-    leader: Child,
+    pub leader: Child,
     watchdog: Child,
     stop: Vec<String>,
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::process::{Child, Command, ExitStatus};
 
 pub struct Group {
-    leader: Child,
+    pub leader: Child,
     stop: Vec<String>,
 }
 

@@ -1,0 +1,1 @@
+//! Intervals and summaries, on plain numbers.

@@ -1,0 +1,1 @@
+//! Ranks the settings of a sweep.

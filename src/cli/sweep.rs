@@ -1,0 +1,13 @@
+use anyhow::{Result, bail};
+use clap::Args;
+
+use super::Exit;
+
+#[derive(Args)]
+pub struct Sweep {}
+
+impl Sweep {
+    pub fn execute(self) -> Result<Exit> {
+        bail!("not built yet")
+    }
+}

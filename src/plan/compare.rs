@@ -1,0 +1,1 @@
+//! The sides and gates of `ctxdive compare`.
