@@ -42,6 +42,14 @@ pub enum Metric {
     CpuSeconds,
     PeakRssMib,
     DiskReadBytes,
+    /// The tokens computed by the requests behind `PrefillTps` and `TtftS`.
+    PrefillTokens,
+    /// What recomputing `MissedTokens` took.
+    MissedSeconds,
+    /// The deepest prompt that worked in a whole visit, filed under the depth that it set out for.
+    DeepestDepth,
+    /// The share of right answers in the short control, filed under depth 0.
+    ControlAnswers,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
