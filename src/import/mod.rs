@@ -1,12 +1,166 @@
 //! Saved results and other tools' files. Yields observations, never events.
 
+pub mod blocks;
+pub mod fork;
+mod ladder;
+mod llama_bench;
+mod llama_benchy;
+mod number;
+mod rows;
+mod settings;
+mod sweep;
+
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
-use crate::record::Series;
+use self::rows::Row;
+use crate::record::{Metric, Observation, Series, Source};
+use crate::text::read_file;
+
+const LIMIT_MIB: u64 = 256;
+
+/// What a file holds.
+pub struct Imported {
+    /// A series for each server or setting.
+    pub series: Vec<Series>,
+    pub shape: Shape,
+    /// The build, model, hardware and flags, as far as the file gives them.
+    pub facts: Vec<(&'static str, String)>,
+}
+
+/// What a file says beyond its series.
+pub enum Shape {
+    /// Nothing: speed against depth is all that it holds.
+    Depths,
+    Blocks(Vec<blocks::Setting>),
+    Fork(Vec<fork::State>),
+    Sweep,
+}
+
+type Reader = fn(&str, &[Row]) -> Result<Imported>;
+
+/// Each kind of file is known by a key that its rows have and those listed after it lack.
+const READERS: [(&str, Reader); 6] = [
+    ("benchmarks", llama_benchy::read),
+    ("n_gen", llama_bench::read),
+    ("speed_tok_s", sweep::read),
+    ("blocks", blocks::read),
+    ("suffix_lengths", fork::read),
+    ("target_tokens", ladder::read),
+];
 
 /// Another tool's file: a series for each server or setting in it.
-pub fn read_series(_path: &Path) -> Result<Vec<Series>> {
-    bail!("not built yet")
+pub fn read_series(path: &Path) -> Result<Vec<Series>> {
+    let series = read(path, &name_of(path))?.series;
+    ensure!(!series.is_empty(), "{} holds no measurement to compare", path.display());
+    Ok(series)
+}
+
+/// `name` goes into the name of each series.
+pub fn read(path: &Path, name: &str) -> Result<Imported> {
+    let text = rows::without_table_bars(read_file(path, LIMIT_MIB)?);
+    let mut imported =
+        recognise(&text, name).with_context(|| format!("cannot import {}", path.display()))?;
+    imported.series.retain(|series| !series.observations.is_empty() || !series.notes.is_empty());
+    Ok(imported)
+}
+
+pub fn name_of(path: &Path) -> String {
+    path.file_stem().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+fn recognise(text: &str, name: &str) -> Result<Imported> {
+    let (rows, other_lines) = rows::split(text).map_err(|error| advice(text).unwrap_or(error))?;
+    // Rows above the first that is recognised are log lines that happen to be JSON.
+    for (index, row) in rows.iter().enumerate() {
+        let keys = row.keys();
+        let Some((key, read)) = READERS.iter().find(|(key, _)| keys.contains_key(*key)) else {
+            continue;
+        };
+        let quoted = format!("\"{key}\"");
+        if let Some(line) = other_lines.iter().find(|line| line.text().contains(&quoted)) {
+            bail!("line {} holds part of a row, but does not start like one", line.number());
+        }
+        let skipped =
+            if row.is_listed() { rows.partition_point(|row| !row.is_listed()) } else { index };
+        return read(name, &rows[skipped.min(index)..]);
+    }
+    Err(advice(text).unwrap_or_else(|| {
+        anyhow::anyhow!(
+            "it holds no rows that ctxdive knows; give a result folder, a stages.json, a \
+             sweep.jsonl, or the JSON of llama-bench or llama-benchy"
+        )
+    }))
+}
+
+/// For the files that people are likely to give in place of the right one.
+fn advice(text: &str) -> Option<anyhow::Error> {
+    const BENCHY: &str =
+        "this is llama-benchy's table or CSV; run it with `--format json --save-result FILE`";
+    const BENCH: &str = "this is llama-bench's table, CSV or SQL; run it with `-o json`";
+    const OURS: &str = "this is one file of a ctxdive result; name the folder that holds it";
+    const OUR_CSV: &str = "this is ctxdive's CSV; name the result folder, or use `--format json`";
+    let is_json = text.trim_start().starts_with(['[', '{']);
+    let signs: &[(&[&str], &str)] = match is_json {
+        true => &[
+            (&["\"ctxdive\"", "\"plan\""], OURS),
+            (&["\"event\"", "\"variant\""], OURS),
+            (&["\"pattern\"", "\"expected_cache_n\""], OURS),
+            (&["\"verdict\"", "\"changes\""], OURS),
+        ],
+        false => &[
+            (&["est_ppt", "|"], BENCHY),
+            (&["est_ppt_mean"], BENCHY),
+            (&["t/s", " test ", "|"], BENCH),
+            (&["n_gen", "avg_ts", "build_commit,"], BENCH),
+            (&["stage,target_tokens"], OUR_CSV),
+        ],
+    };
+    let found = signs.iter().find(|(words, _)| words.iter().all(|word| text.contains(word)))?;
+    Some(anyhow::anyhow!(found.1))
+}
+
+fn series(name: String) -> Series {
+    Series { name, observations: Vec::new(), notes: Vec::new() }
+}
+
+/// Where a value belongs in a series.
+#[derive(Clone, Copy)]
+struct Place {
+    visit: usize,
+    depth: u64,
+}
+
+impl Place {
+    fn add(
+        self,
+        series: &mut Series,
+        metric: Metric,
+        source: Source,
+        values: impl IntoIterator<Item = f64>,
+    ) {
+        use Metric::*;
+        let Self { visit, depth } = self;
+        // Tools write 0 for a speed or a time that they failed to measure.
+        let zero_is_unknown = matches!(
+            metric,
+            DecodeTps | PrefillTps | ColdPrefillTps | ClimbTps | TtftS | ColdTtftS
+        );
+        let known = |value: &f64| value.is_finite() && (*value > 0.0 || !zero_is_unknown);
+        let values = values.into_iter().filter(known);
+        series.observations.extend(values.map(|value| Observation {
+            visit,
+            depth,
+            metric,
+            value,
+            source,
+        }));
+    }
+}
+
+fn note_once(series: &mut Series, note: &str) {
+    if !series.notes.iter().any(|said| said == note) {
+        series.notes.push(note.to_owned());
+    }
 }

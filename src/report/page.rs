@@ -17,9 +17,13 @@ pub struct Page {
 
 #[derive(Default)]
 pub struct Table {
+    /// Empty for none.
+    pub title: String,
     pub columns: Vec<Column>,
     /// How to read the columns.
     pub notes: Vec<String>,
+    /// Shell lines to paste, each after its caption. They are never wrapped.
+    pub commands: Vec<(String, String)>,
 }
 
 pub struct Column {

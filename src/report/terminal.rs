@@ -34,6 +34,10 @@ fn wrap(text: &str, bullet: &str) -> String {
     textwrap::fill(&printable(text), options.initial_indent(bullet).subsequent_indent(&indent))
 }
 
+fn one_line(cell: &str) -> String {
+    printable(cell).replace('\n', " ")
+}
+
 fn table(table: &Table) -> String {
     let mut grid = comfy_table::Table::new();
     grid.load_style(presets::NOTHING);
@@ -41,7 +45,7 @@ fn table(table: &Table) -> String {
     if table.columns.iter().any(|column| !column.unit.is_empty()) {
         grid.add_row(table.columns.iter().map(|column| column.unit));
     }
-    grid.add_rows(table.rows().map(|cells| cells.into_iter().map(printable)));
+    grid.add_rows(table.rows().map(|cells| cells.into_iter().map(one_line)));
     for (index, column) in grid.column_iter_mut().enumerate() {
         column.set_padding((if index == 0 { 0 } else { 2 }, 0));
         column.set_cell_alignment(if index == 0 {
@@ -50,8 +54,13 @@ fn table(table: &Table) -> String {
             CellAlignment::Right
         });
     }
-    match table.notes.join(" ") {
-        notes if notes.is_empty() => grid.trim_fmt(),
-        notes => format!("{}\n{DIM}{}{PLAIN}", grid.trim_fmt(), wrap(&notes, "")),
+    let styled =
+        |style, text: &str| (!text.is_empty()).then(|| format!("{style}{}{PLAIN}", wrap(text, "")));
+    let mut lines = Vec::from_iter(styled(BOLD, &table.title));
+    lines.extend((!table.columns.is_empty()).then(|| grid.trim_fmt()));
+    lines.extend(styled(DIM, &table.notes.join(" ")));
+    for (caption, command) in &table.commands {
+        lines.push(format!("{}\n  {}", wrap(caption, ""), printable(command)));
     }
+    lines.join("\n")
 }

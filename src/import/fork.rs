@@ -1,0 +1,86 @@
+//! One cached prefix forked into several suffixes, computed in several ways and timed by phase.
+
+use anyhow::{Result, ensure};
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use super::number::{Amount, Count};
+use super::rows::Row;
+use super::{Imported, Place, Shape, series};
+use crate::analysis::rates::Spread;
+use crate::record::{Metric, Series, Source};
+
+type Phases = IndexMap<String, Amount>;
+
+#[derive(Deserialize)]
+pub struct State {
+    pub state: Option<String>,
+    pub prefix_tokens: Count,
+    pub suffix_lengths: Vec<Count>,
+    /// Each way's repeats.
+    #[serde(default)]
+    raw_seconds: IndexMap<String, Vec<Phases>>,
+    #[serde(default)]
+    median_seconds: IndexMap<String, Phases>,
+    pub max_probability_delta: Option<Amount>,
+    pub winners_match: Option<bool>,
+}
+
+impl State {
+    /// Each way's repeats, or its medians alone where the file has no more.
+    pub fn ways(&self) -> Vec<Way<'_>> {
+        let raw = self.raw_seconds.iter().filter(|(_, repeats)| !repeats.is_empty());
+        let mut ways: Vec<_> = raw.map(|(name, repeats)| Way { name, repeats }).collect();
+        if ways.is_empty() {
+            let medians = self.median_seconds.iter();
+            ways.extend(
+                medians.map(|(name, one)| Way { name, repeats: std::slice::from_ref(one) }),
+            );
+        }
+        ways
+    }
+}
+
+pub struct Way<'a> {
+    pub name: &'a str,
+    repeats: &'a [Phases],
+}
+
+impl Way<'_> {
+    fn totals(&self) -> impl Iterator<Item = f64> {
+        self.repeats.iter().map(|phases| phases.values().map(|seconds| seconds.0).sum())
+    }
+
+    pub fn total(&self) -> Option<Spread> {
+        Spread::of(self.totals().map(|seconds| Source::Reported.of(seconds)))
+    }
+
+    pub fn phase(&self, name: &str) -> Option<Spread> {
+        let times = self.repeats.iter().filter_map(|phases| phases.get(name));
+        Spread::of(times.map(|seconds| Source::Reported.of(seconds.0)))
+    }
+}
+
+pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
+    let (mut states, mut by_way) = (Vec::new(), IndexMap::<String, Series>::new());
+    for row in rows {
+        let state: State = row.parse()?;
+        ensure!(!state.ways().is_empty(), "line {}: the row has no `raw_seconds`", row.number());
+        for way in state.ways() {
+            let series = by_way.entry(way.name.to_owned()).or_insert_with(|| Series {
+                notes: vec![
+                    "The time is that of all suffixes together, on a cached prefix.".into(),
+                ],
+                ..series(format!("{name} {}", way.name))
+            });
+            let place = Place { visit: 0, depth: state.prefix_tokens.0 };
+            place.add(series, Metric::TtftS, Source::Reported, way.totals());
+        }
+        states.push(state);
+    }
+    Ok(Imported {
+        series: by_way.into_values().collect(),
+        shape: Shape::Fork(states),
+        facts: Vec::new(),
+    })
+}

@@ -1,0 +1,55 @@
+//! Tells a file's settings apart by the keys that vary, since tools' keys change between builds.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::{Map, Value};
+
+pub type Settings = Map<String, Value>;
+
+/// Numbers each distinct setting in the order of its first row.
+#[derive(Default)]
+pub struct Distinct {
+    numbers: HashMap<String, usize>,
+    pub settings: Vec<Settings>,
+}
+
+impl Distinct {
+    pub fn number(&mut self, settings: Settings) -> usize {
+        let mut sorted = settings.clone();
+        sorted.sort_keys();
+        *self.numbers.entry(Value::Object(sorted).to_string()).or_insert_with(|| {
+            self.settings.push(settings);
+            self.settings.len() - 1
+        })
+    }
+
+    /// The file's name for a lone setting, and else with the fewest keys that tell them apart.
+    pub fn names(&self, file: &str) -> Vec<String> {
+        let labels = self.labels().into_iter();
+        labels.map(|label| format!("{file} {label}").trim_end().to_owned()).collect()
+    }
+
+    pub fn labels(&self) -> Vec<String> {
+        let mut seen = HashSet::new();
+        let keys = self.settings.iter().flat_map(Map::keys).filter(|&key| seen.insert(key));
+        let mut labels = vec![String::new(); self.settings.len()];
+        let mut told_apart = 1;
+        for key in keys {
+            let longer: Vec<_> = (labels.iter().zip(&self.settings))
+                .map(|(label, settings)| match settings.get(key) {
+                    Some(value) => format!("{label} {key}={}", word(value)).trim_start().to_owned(),
+                    None => label.clone(),
+                })
+                .collect();
+            let distinct = longer.iter().collect::<HashSet<_>>().len();
+            if distinct > told_apart {
+                (labels, told_apart) = (longer, distinct);
+            }
+        }
+        labels
+    }
+}
+
+pub fn word(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
