@@ -15,7 +15,7 @@ pub struct TelemetryFlags {}
 pub struct TelemetryTable {}
 
 pub fn resolve(_flags: &TelemetryFlags, _table: &TelemetryTable) -> Result<TelemetryPlan> {
-    Ok(TelemetryPlan {})
+    Ok(TelemetryPlan::default())
 }
 
 /// The URLs and command words of the plan, in which a secret may stand.

@@ -1,7 +1,11 @@
 //! Memory, power and energy, from the telemetry's readings.
 
+mod timeline;
+
 use schemars::JsonSchema;
 use serde::Serialize;
+
+pub use timeline::{TimelinePoint, devices, timeline};
 
 use super::Finding;
 use crate::record::{Ladder, Visit};
