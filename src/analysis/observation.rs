@@ -58,13 +58,7 @@ fn count(value: Option<u64>, source: Option<Source>) -> Option<Figure> {
 fn counts(row: &StageRow) -> [(Metric, Option<Figure>); 6] {
     let depth_source = row.sources.effective_depth;
     let expected = row.expected_cache_n.filter(|&expected| expected > 0);
-    // Without a counter, only the two extremes show in the times, and only on a long prefix.
-    let inferred =
-        expected.filter(|&expected| expected >= ROUNDING).and_then(|expected| match row.reuse? {
-            Reuse::Full => Some(0),
-            Reuse::Lost => Some(expected),
-            _ => None,
-        });
+    let inferred = row.reuse.zip(expected).and_then(|(reuse, all)| missed_by_time(reuse, all));
     let missed = expected.and(row.missed_tokens).or(inferred);
     let answers = row.recall.into_iter().flat_map(|recall| recall.by_position());
     [
@@ -75,6 +69,16 @@ fn counts(row: &StageRow) -> [(Metric, Option<Figure>); 6] {
         (Metric::DraftAcceptRate, figure(row.draft_accept_rate, Some(Source::Server))),
         (Metric::CorrectAnswers, share_right(answers.map(|(_, correct)| correct))),
     ]
+}
+
+/// Without a counter, only the two extremes show in the times, and only on a long prefix.
+pub fn missed_by_time(reuse: Reuse, expected: u64) -> Option<u64> {
+    match reuse {
+        _ if expected < ROUNDING => None,
+        Reuse::Full => Some(0),
+        Reuse::Lost => Some(expected),
+        _ => None,
+    }
 }
 
 fn speeds(row: &StageRow) -> [(Metric, Option<Figure>); 7] {

@@ -31,6 +31,11 @@ impl Summary {
             values,
         })
     }
+
+    /// What a `Ratio` compares. The plain mean where a value is not above 0.
+    pub fn geometric_mean(&self) -> f64 {
+        logs(&self.values).map_or(self.mean, |logs| mean(&logs).exp())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]

@@ -1,7 +1,101 @@
 //! What `ctxdive compare` adds to a plan.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Pattern, Series};
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct ComparePlan {}
+pub struct ComparePlan {
+    /// The first is the baseline.
+    pub sides: Vec<PlannedSide>,
+    /// What decides the verdict. Empty for everything that can.
+    pub gates: Vec<Gate>,
+    /// The share by which a figure may change and still be the same.
+    pub tolerance: f64,
+    pub strict: bool,
+    /// Rounds are added up to this many while a change is in doubt.
+    pub max_rounds: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PlannedSide {
+    /// An index into the plan's variants.
+    Live(usize),
+    /// Kept whole, so that the result does not depend on the files that it came from.
+    Saved(Side),
+}
+
+/// All that a comparison needs to know of one side.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Side {
+    pub series: Series,
+    pub patterns: Vec<PatternCount>,
+    /// What is missing here is unknown.
+    pub setup: BTreeMap<Aspect, String>,
+    /// The launch line's words, after its environment.
+    pub launch: Vec<String>,
+}
+
+/// A row of `cache.json` that has a count.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PatternCount {
+    pub pattern: Pattern,
+    pub case: Option<String>,
+    pub depth: u64,
+    pub expected_cache_n: u64,
+    pub missed_tokens: u64,
+    pub missed_seconds: Option<f64>,
+    /// From the time taken, where the server has no counter.
+    pub inferred: bool,
+}
+
+/// Something in which two sides can differ.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Aspect {
+    Server,
+    Build,
+    Model,
+    Window,
+    Slots,
+    Launch,
+    Machine,
+    Targets,
+    Samples,
+    OutputTokens,
+    Temperature,
+    Corpus,
+    Cold,
+    Api,
+    ExtraBody,
+    Concurrency,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Gate {
+    pub subject: Subject,
+    /// Null for every depth.
+    pub depth: Option<u64>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Reuse,
+    Depth,
+    Answers,
+    Decode,
+    Prefill,
+    #[value(alias = "ttft")]
+    FirstToken,
+    /// Decode, prefill and first token.
+    Speed,
+}

@@ -1,8 +1,173 @@
 //! Judges sides against the first.
 
-use crate::record::Record;
+mod change;
+mod judge;
+mod pair;
+mod rung;
+mod sides;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+mod visits;
+mod wording;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use change::{Change, Values, Word, about, is_speed};
+pub use judge::MISSED_LIMIT;
+pub use sides::{Difference, sides_of};
+pub use wording::signed_percent;
+
+use super::{Finding, Outcome};
+use crate::record::{ComparePlan, Gate, PlannedSide, Record, Side, Subject};
+use pair::Pair;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Regression,
+    Improvement,
+    Same,
+    Inconclusive,
+}
+
+/// `compare.json`.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Comparison {
+    pub verdict: Verdict,
+    pub headline: String,
+    pub tolerance: f64,
+    /// Those begun, which is more than planned where a change had to be confirmed.
+    pub rounds: usize,
+    pub differences: Vec<Difference>,
+    pub changes: Vec<Change>,
+    pub findings: Vec<Finding>,
+    /// The first is the baseline.
+    pub sides: Vec<Side>,
+    #[serde(skip)]
+    pub outcome: Outcome,
+}
+
+impl Comparison {
+    /// None for the record of another command.
+    pub fn of(record: &Record) -> Option<Self> {
+        let plan = record.run.plan.compare.as_ref()?;
+        let sides = sides_of(record);
+        let judged = Judged::of(&sides, plan);
+        let differences = sides::differences(&sides);
+        let state = visits::State::of(record);
+        let is_whole = state == visits::State::Finished && judged.unmet_gates.is_empty();
+        let verdict = match judged.verdict() {
+            Verdict::Regression if state != visits::State::Unfinished => Verdict::Regression,
+            verdict if is_whole => verdict,
+            _ => Verdict::Inconclusive,
+        };
+        let outcome = match verdict {
+            _ if state == visits::State::Misused => Outcome::Misused,
+            Verdict::Regression => Outcome::Failed,
+            _ if !is_whole || judged.gated().next().is_none() => Outcome::Unmeasured,
+            _ if plan.strict && judged.any(Word::Inconclusive) => Outcome::Unmeasured,
+            _ => Outcome::Passed,
+        };
+        let rounds = visits::rounds_begun(record);
+        let story =
+            wording::Story { plan, sides: &sides, judged: &judged, differences: &differences };
+        let headline = story.headline(verdict, &state);
+        let mut findings = story.findings();
+        findings.extend(visits::findings(record));
+        findings.sort_by_key(|finding| finding.kind);
+        let (tolerance, changes) = (plan.tolerance, judged.changes);
+        Some(Self {
+            verdict,
+            headline,
+            tolerance,
+            rounds,
+            differences,
+            changes,
+            findings,
+            sides,
+            outcome,
+        })
+    }
+}
 
 /// How many rounds the comparison needs, which is more than planned while a suspicion is open.
 pub fn rounds_needed(record: &Record) -> usize {
-    record.run.plan.rounds
+    let begun = visits::rounds(record);
+    let wants_another = record.run.plan.compare.as_ref().is_some_and(|plan| {
+        visits::all_finished(record) && Judged::of(&sides_of(record), plan).wants_more(plan, begun)
+    });
+    begun + usize::from(wants_another)
+}
+
+/// Every change with its word, from the sides alone.
+struct Judged {
+    changes: Vec<Change>,
+    /// What could not be set side by side.
+    gaps: Vec<Finding>,
+    /// A side's name, and a gate under which it has no row.
+    unmet_gates: Vec<(String, Gate)>,
+}
+
+impl Judged {
+    fn of(sides: &[Side], plan: &ComparePlan) -> Self {
+        let everything = [Subject::Reuse, Subject::Depth, Subject::Answers, Subject::Speed]
+            .map(|subject| Gate { subject, depth: None });
+        let gates = if plan.gates.is_empty() { &everything[..] } else { &plan.gates };
+        let is_live = |index: usize| matches!(plan.sides[index], PlannedSide::Live(_));
+        let mut judged = Self { changes: Vec::new(), gaps: Vec::new(), unmet_gates: Vec::new() };
+        for (index, side) in sides.iter().enumerate().skip(1) {
+            let pair =
+                Pair { baseline: &sides[0], side, shares_facts: is_live(0) && is_live(index) };
+            let (mut changes, gaps) = pair.changes();
+            for change in &mut changes {
+                change.gated = gates.iter().any(|gate| change.falls_under(gate));
+            }
+            let speeds = changes.iter().filter(|change| change.gated && change.is_speed()).count();
+            for change in &mut changes {
+                if pair::MEASURED.contains(&change.metric) && change.not_comparable.is_none() {
+                    judge::measurement(change, plan, speeds * (sides.len() - 1));
+                }
+                change.in_doubt &= is_live(index) || (is_live(0) && change.is_speed());
+            }
+            let unmet =
+                plan.gates.iter().filter(|gate| !changes.iter().any(|row| row.falls_under(gate)));
+            judged.unmet_gates.extend(unmet.map(|gate| (side.series.name.clone(), *gate)));
+            judged.changes.extend(changes);
+            judged.gaps.extend(gaps);
+        }
+        judged
+    }
+
+    fn gated(&self) -> impl Iterator<Item = &Change> + Clone {
+        self.changes.iter().filter(|change| change.gated)
+    }
+
+    fn any(&self, word: Word) -> bool {
+        self.gated().any(|change| change.word == word)
+    }
+
+    fn verdict(&self) -> Verdict {
+        if self.any(Word::Worse) {
+            Verdict::Regression
+        } else if self.any(Word::Better) {
+            Verdict::Improvement
+        } else if self.any(Word::Same) && !self.any(Word::Inconclusive) {
+            Verdict::Same
+        } else {
+            Verdict::Inconclusive
+        }
+    }
+
+    fn wants_more(&self, plan: &ComparePlan, made: usize) -> bool {
+        let limit = |change: &Change| match about(change.metric).subject {
+            // Wrong answers can never count without their three sets, and one to spare.
+            Some(Subject::Answers) => plan.max_rounds.max(judge::FACT_SETS + 1),
+            _ => plan.max_rounds,
+        };
+        let is_settled = self.gated().any(|change| change.word == Word::Worse && !change.in_doubt);
+        !is_settled && self.gated().any(|change| change.in_doubt && made < limit(change))
+    }
 }

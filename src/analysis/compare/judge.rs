@@ -1,0 +1,109 @@
+//! The word for one change. Measurements are judged by their interval, and counts by a rule.
+
+use super::change::{Change, Word, about};
+use crate::analysis::statistics::{CONFIDENCE, Interval, Ratio};
+use crate::record::ComparePlan;
+
+/// Up to this many more tokens missed is a block or a checkpoint spacing, not a broken cache.
+pub const MISSED_LIMIT: f64 = 1024.0;
+/// A model may miss a fact by chance, but not on this many sets of them.
+pub const FACT_SETS: usize = 3;
+
+/// An estimate lands within 1% of its target, so two of them are within 2%. Near depth 0, chat
+/// templates differ by more than that.
+pub fn is_same_depth(a: f64, b: f64) -> bool {
+    (a - b).abs() <= (a.max(b) * 0.02).max(256.0)
+}
+
+/// `rivals` is the number of speeds that could each raise an alarm.
+pub fn measurement(change: &mut Change, plan: &ComparePlan, rivals: usize) {
+    let (baseline, candidate) = (&change.baseline.summary, &change.candidate.summary);
+    let Some(ratio) = Ratio::of(&baseline.values, &candidate.values) else {
+        // Zero has no logarithm, but nothing against nothing is plain enough.
+        if baseline.max == 0.0 && candidate.max == 0.0 {
+            change.word = Word::Same;
+        }
+        return;
+    };
+    change.change = Some(ratio.value() - 1.0);
+    let higher_is_better = about(change.metric).higher_is_better;
+    let at = |confidence| {
+        let Interval { low, high } = ratio.interval(confidence)?;
+        Some(Interval { low: low - 1.0, high: high - 1.0 })
+    };
+    // The least and the most by which the side is worse.
+    let losses =
+        |Interval { low, high }| if higher_is_better { (-high, -low) } else { (low, high) };
+    let word_for = |interval| match losses(interval) {
+        (least, _) if least > plan.tolerance => Word::Worse,
+        (_, most) if most < -plan.tolerance => Word::Better,
+        (least, most) if least >= -plan.tolerance && most <= plan.tolerance => Word::Same,
+        _ => Word::Inconclusive,
+    };
+    let Some(interval) = at(CONFIDENCE) else { return };
+    change.interval = Some(interval);
+    change.rules_out = Some(losses(interval).1.max(0.0));
+    change.word = word_for(interval);
+    change.in_doubt = match change.word {
+        Word::Same => false,
+        Word::Inconclusive => plan.strict || (ratio.value() - 1.0).abs() > 2.0 * plan.tolerance,
+        // Among many intervals one is often wrong, so they share the 5% (Bonferroni) until the
+        // rounds run out.
+        word => at(1.0 - (1.0 - CONFIDENCE) / rivals.max(1) as f64).map(word_for) != Some(word),
+    };
+}
+
+/// `shared` is the prefix that both sides could have reused, where that is known: a side must not
+/// look worse for having had more to lose.
+pub fn missed_tokens(change: &mut Change, shared: Option<f64>) {
+    let capped = |missed: f64| shared.map_or(missed, |shared| missed.min(shared));
+    change.extra_tokens =
+        Some(capped(change.candidate.summary.median) - capped(change.baseline.summary.median));
+    count(change, |missed, other| capped(missed) > capped(other) + MISSED_LIMIT);
+}
+
+pub fn deepest(change: &mut Change) {
+    count(change, |depth, other| depth < other && !is_same_depth(depth, other));
+}
+
+/// A side is worse if most of its visits are worse than every visit of the other.
+fn count(change: &mut Change, is_worse: impl Fn(f64, f64) -> bool) {
+    let (baseline, candidate) = (&change.baseline.summary.values, &change.candidate.summary.values);
+    let loses = |side: &[f64], others: &[f64]| {
+        let lost = side.iter().filter(|&&own| others.iter().all(|&other| is_worse(own, other)));
+        lost.count() * 2 > side.len()
+    };
+    let ever_loses = |side: &[f64], others: &[f64]| {
+        side.iter().any(|&own| others.iter().any(|&other| is_worse(own, other)))
+    };
+    change.word = if loses(candidate, baseline) {
+        Word::Worse
+    } else if loses(baseline, candidate) {
+        Word::Better
+    } else if ever_loses(candidate, baseline) || ever_loses(baseline, candidate) {
+        Word::Inconclusive
+    } else {
+        Word::Same
+    };
+    change.in_doubt = change.word == Word::Inconclusive;
+}
+
+/// `sets` holds the share of each set of facts that the baseline and the side got right.
+pub fn answers(change: &mut Change, sets: &[(f64, f64)]) {
+    // A model that only half knows the answers loses the odd one by chance.
+    let beats =
+        |right: f64, wrong: f64| (right == 1.0 && wrong < 1.0) || (right > 0.5 && wrong == 0.0);
+    let lost = sets.iter().filter(|&&(baseline, side)| beats(baseline, side)).count();
+    let won = sets.iter().filter(|&&(baseline, side)| beats(side, baseline)).count();
+    let decides = |count: usize| count >= FACT_SETS && count * 4 >= sets.len() * 3;
+    change.word = match (lost, won) {
+        (0, 0) => Word::Same,
+        _ if decides(lost) => Word::Worse,
+        _ if decides(won) => Word::Better,
+        _ => Word::Inconclusive,
+    };
+    // One set may fail to tell the sides apart because the baseline slipped on it.
+    let never_right = sets.iter().all(|&(_, side)| side < 1.0);
+    change.in_doubt =
+        change.word == Word::Inconclusive && lost > 0 && sets.len() - lost <= 1 && never_right;
+}

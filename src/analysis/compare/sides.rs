@@ -1,0 +1,164 @@
+//! What a record knows of each side, and how the sides differ.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::analysis::cache::{self, CacheRow};
+use crate::analysis::observation::{missed_by_time, series_of};
+use crate::record::{Aspect, Host, PatternCount, PlannedSide, Record, Side, VisitId};
+use crate::text::{grouped, short_depth};
+
+/// Those of a comparison in its order, and otherwise one for each server of the record.
+pub fn sides_of(record: &Record) -> Vec<Side> {
+    let plan = &record.run.plan;
+    let Some(compare) = &plan.compare else {
+        return (0..plan.variants.len()).map(|variant| side_of(record, variant)).collect();
+    };
+    let side = |planned: &PlannedSide| match planned {
+        PlannedSide::Live(variant) => side_of(record, *variant),
+        PlannedSide::Saved(side) => side.clone(),
+    };
+    compare.sides.iter().map(side).collect()
+}
+
+fn side_of(record: &Record, variant: usize) -> Side {
+    let server = &record.run.plan.variants[variant];
+    let fallback = record.rounds_of(variant).find_map(|(_, visit)| visit.fallback);
+    let launch = fallback.and_then(|index| server.fallbacks.get(index)).or(server.launch.as_ref());
+    let words = launch.into_iter().flat_map(|launch| {
+        let env = launch.env.iter().map(|(name, value)| format!("{name}={value}"));
+        env.chain(launch.words.iter().cloned())
+    });
+    Side {
+        series: series_of(record, variant),
+        patterns: cache_rows(record, variant).iter().filter_map(pattern_count).collect(),
+        setup: setup(record, variant),
+        launch: words.collect(),
+    }
+}
+
+pub fn cache_rows(record: &Record, variant: usize) -> Vec<CacheRow> {
+    let plan = &record.run.plan;
+    let first = record.visit(VisitId { variant, round: 0 });
+    plan.cache.as_ref().map_or(Vec::new(), |_| cache::rows(plan, first))
+}
+
+fn pattern_count(row: &CacheRow) -> Option<PatternCount> {
+    let expected = row.expected_cache_n?;
+    Some(PatternCount {
+        pattern: row.pattern,
+        case: row.case.clone(),
+        depth: row.depth,
+        expected_cache_n: expected,
+        missed_tokens: row
+            .missed_tokens
+            .or(row.reuse.and_then(|reuse| missed_by_time(reuse, expected)))?,
+        missed_seconds: row.missed_seconds,
+        inferred: row.missed_tokens.is_none(),
+    })
+}
+
+fn setup(record: &Record, variant: usize) -> BTreeMap<Aspect, String> {
+    let plan = &record.run.plan;
+    let (ladder, requests) = (&plan.ladder, &plan.requests);
+    let server = record.rounds_of(variant).find_map(|(_, visit)| visit.identity.as_ref());
+    let targets =
+        ladder.targets.iter().map(|target| target.tokens().map_or("max".into(), short_depth));
+    let of_ladder = |value: String| Some(value).filter(|_| plan.climbs);
+    let known = [
+        (Aspect::Server, server.map(|server| server.dialect.to_string())),
+        (Aspect::Build, server.and_then(|server| server.build.clone())),
+        (Aspect::Model, server.and_then(|server| server.model.clone())),
+        (Aspect::Window, server.and_then(|server| server.window).map(grouped)),
+        (Aspect::Slots, server.and_then(|server| server.slots).map(grouped)),
+        (Aspect::Machine, Some(machine(&record.run.host))),
+        (Aspect::Targets, of_ladder(targets.collect::<Vec<_>>().join(","))),
+        (Aspect::Samples, of_ladder(ladder.samples.to_string())),
+        (Aspect::OutputTokens, of_ladder(ladder.output_tokens.to_string())),
+        (Aspect::Temperature, of_ladder(requests.temperature.to_string())),
+        (Aspect::Corpus, Some(ladder.corpus.clone())),
+        (Aspect::Cold, of_ladder(if ladder.cold { "yes" } else { "no" }.into())),
+        (Aspect::Api, Some(format!("{:?}", requests.api).to_lowercase())),
+        (Aspect::ExtraBody, serde_json::to_string(&requests.extra_body).ok()),
+        (Aspect::Concurrency, Some(plan.variants[variant].concurrency.to_string())),
+    ];
+    known.into_iter().filter_map(|(aspect, value)| Some((aspect, value?))).collect()
+}
+
+fn machine(host: &Host) -> String {
+    let parts = [
+        host.cpu.clone().or(Some(host.arch.clone())),
+        host.cores.map(|cores| format!("{cores} cores")),
+        host.memory_bytes.map(|bytes| format!("{:.0} GiB", bytes as f64 / f64::from(1 << 30))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Difference {
+    pub aspect: Aspect,
+    /// For each side, null where it is unknown. Of a launch line, the flags that not all share.
+    pub values: Vec<Option<String>>,
+}
+
+impl Difference {
+    pub fn name(&self) -> &'static str {
+        match self.aspect {
+            Aspect::Server => "server",
+            Aspect::Build => "build",
+            Aspect::Model => "model",
+            Aspect::Window => "window",
+            Aspect::Slots => "slots",
+            Aspect::Launch => "launch",
+            Aspect::Machine => "machine",
+            Aspect::Targets => "targets",
+            Aspect::Samples => "samples",
+            Aspect::OutputTokens => "output tokens",
+            Aspect::Temperature => "temperature",
+            Aspect::Corpus => "corpus",
+            Aspect::Cold => "cold",
+            Aspect::Api => "API",
+            Aspect::ExtraBody => "extra body",
+            Aspect::Concurrency => "concurrency",
+        }
+    }
+
+    /// The measurement differed, rather than what was measured.
+    pub fn is_of_method(&self) -> bool {
+        self.aspect >= Aspect::Machine
+    }
+}
+
+pub fn differences(sides: &[Side]) -> Vec<Difference> {
+    let aspects: BTreeSet<_> = sides.iter().flat_map(|side| side.setup.keys().copied()).collect();
+    let stated = aspects.into_iter().map(|aspect| Difference {
+        aspect,
+        values: sides.iter().map(|side| side.setup.get(&aspect).cloned()).collect(),
+    });
+    let mut all: Vec<_> = stated.chain([launch_difference(sides)]).collect();
+    all.retain(|difference| difference.values.iter().flatten().collect::<BTreeSet<_>>().len() > 1);
+    all.sort_by_key(|difference| difference.aspect);
+    all
+}
+
+fn launch_difference(sides: &[Side]) -> Difference {
+    let flags: Vec<_> = sides.iter().map(|side| flags(&side.launch)).collect();
+    let is_shared = |flag: &String| flags.iter().all(|own| own.is_empty() || own.contains(flag));
+    let own = |all: &Vec<String>| {
+        let own: Vec<_> = all.iter().filter(|flag| !is_shared(flag)).cloned().collect();
+        (!all.is_empty())
+            .then(|| if own.is_empty() { "nothing more".into() } else { own.join(" ") })
+    };
+    Difference { aspect: Aspect::Launch, values: flags.iter().map(own).collect() }
+}
+
+/// Each flag together with its value, so that `-t 2` is not taken for the `2` of `-np 2`.
+fn flags(words: &[String]) -> Vec<String> {
+    let is_flag = |word: &String| word.starts_with('-') && word.parse::<f64>().is_err();
+    words
+        .chunk_by(|flag, value| is_flag(flag) && !is_flag(value))
+        .map(|flag| flag.join(" "))
+        .collect()
+}
