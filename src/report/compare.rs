@@ -1,10 +1,127 @@
 //! The report of `ctxdive compare`.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
 use super::Report;
-use crate::record::Record;
+use super::page::{Page, Table};
+use crate::analysis::compare::{Change, Comparison, Values, Word, about, signed_percent};
+use crate::record::{Metric, Record, Side, Source};
+use crate::text::{excerpt, figure, grouped, percent, short_depth};
 
-pub fn report(_record: &Record) -> Result<Report> {
-    bail!("not built yet")
+pub fn report(record: &Record) -> Result<Report> {
+    let result = Comparison::of(record).context("run.json is damaged: it names no sides")?;
+    Report::new("compare.json", &result, page(&result), result.outcome)
+}
+
+fn page(result: &Comparison) -> Page {
+    let mut tables = Vec::new();
+    for rows in result.changes.chunk_by(|a, b| a.side == b.side) {
+        let (counts, measured): (Vec<_>, Vec<_>) = rows.iter().partition(|row| is_count(row));
+        let heading = format!("{} against {}", rows[0].side, result.sides[0].series.name);
+        let own = [table_of_counts(&counts), table_of_measurements(&measured, result)];
+        for mut table in own.into_iter().filter(|table| !table.columns.is_empty()) {
+            table.title = format!("{}: {heading}", table.title);
+            if table.rows().flatten().any(|cell| cell.starts_with('~')) {
+                table.notes.push("~ marks what is inferred.".into());
+            }
+            if table.rows().flatten().any(|cell| cell.starts_with('(')) {
+                table.notes.push("A word in brackets does not count towards the verdict.".into());
+            }
+            tables.push(table);
+        }
+    }
+    // The headline has said the gravest already.
+    let is_news = |message: &&String| !result.headline.contains(message.as_str());
+    let messages = result.findings.iter().map(|finding| &finding.message);
+    Page {
+        verdict: result.headline.clone(),
+        subjects: result
+            .sides
+            .iter()
+            .enumerate()
+            .map(|(at, side)| subject(result, at, side))
+            .collect(),
+        tables,
+        findings: messages.filter(is_news).cloned().collect(),
+    }
+}
+
+/// A side, by what sets it apart from the others.
+fn subject(result: &Comparison, at: usize, side: &Side) -> String {
+    let own = result.differences.iter().filter_map(|difference| {
+        Some(format!("{} {}", difference.name(), excerpt(difference.values[at].as_ref()?, 300)))
+    });
+    let name = format!("{}{}", side.series.name, if at == 0 { " (baseline)" } else { "" });
+    match own.collect::<Vec<_>>().join("; ") {
+        own if !own.is_empty() => format!("{name}: {own}"),
+        _ if at == 0 || !result.differences.is_empty() => name,
+        _ => format!("{name}: no difference is known in build, model or settings"),
+    }
+}
+
+fn is_count(row: &Change) -> bool {
+    use Metric::*;
+    matches!(row.metric, DeepestDepth | MissedTokens | CorrectAnswers | ControlAnswers)
+}
+
+fn table_of_counts(rows: &[&Change]) -> Table {
+    let mut table = values(rows, |values| values.summary.median);
+    table.add("", "", rows, |row| Some(word(row)));
+    Table { title: "Counts".into(), ..table }
+}
+
+fn table_of_measurements(rows: &[&Change], result: &Comparison) -> Table {
+    // No disk reads on either side is the usual case, and would fill a row for every depth.
+    let is_nothing =
+        |row: &&Change| row.baseline.summary.max == 0.0 && row.candidate.summary.max == 0.0;
+    let rows: Vec<_> = rows.iter().copied().filter(|row| !is_nothing(row)).collect();
+    let mut table = values(&rows, |values| values.summary.geometric_mean());
+    table.add("change", "", &rows, |row| row.change.map(signed_percent));
+    table.add("95% interval", "", &rows, |row| {
+        let interval = row.interval?;
+        Some(format!("{} to {}", signed_percent(interval.low), signed_percent(interval.high)))
+    });
+    table.add("", "", &rows, |row| Some(word(row)));
+    let visits = |values: fn(&Change) -> &Values| {
+        rows.iter().map(|row| values(row).summary.n).max().unwrap_or(0)
+    };
+    table.notes.push(format!(
+        "Geometric means of {} and {} visit(s). Worse and better mean that the whole interval lies beyond {}.",
+        visits(|row| &row.candidate),
+        visits(|row| &row.baseline),
+        signed_percent(result.tolerance).replace('+', "±")
+    ));
+    Table { title: "Speed and cost".into(), ..table }
+}
+
+fn values(rows: &[&Change], typical: fn(&Values) -> f64) -> Table {
+    let cell = |row: &Change, values: &Values| {
+        let mark = if values.source == Source::Inferred { "~" } else { "" };
+        let shown = match about(row.metric).unit {
+            "right" => percent(values.summary.mean),
+            "taken" => percent(typical(values)),
+            "tokens" | "bytes" => grouped(typical(values).round() as u64),
+            _ => figure(typical(values)),
+        };
+        Some(format!("{mark}{shown}"))
+    };
+    let mut table = Table::default();
+    table.add("metric", "", rows, |row| Some(excerpt(&row.name(), 36)));
+    table.add("depth", "", rows, |row| row.depth.map(short_depth));
+    table.add("unit", "", rows, |row| Some(about(row.metric).unit.into()));
+    table.add("baseline", "", rows, |row| cell(row, &row.baseline));
+    table.add("this side", "", rows, |row| cell(row, &row.candidate));
+    table
+}
+
+fn word(row: &Change) -> String {
+    let word = match row.word {
+        _ if row.not_comparable.is_some() => "not alike",
+        Word::Worse if row.gated => "WORSE",
+        Word::Worse => "worse",
+        Word::Better => "better",
+        Word::Same => "same",
+        Word::Inconclusive => "inconclusive",
+    };
+    if row.gated { word.into() } else { format!("({word})") }
 }

@@ -1,1 +1,0 @@
-//! The sides and gates of `ctxdive compare`.

@@ -1,0 +1,205 @@
+//! The sides and gates of `ctxdive compare`.
+
+mod flags;
+mod sides;
+
+use anyhow::{Result, ensure};
+
+pub use flags::CompareFlags;
+
+use super::{File, PlanFlags, cache};
+use crate::analysis::compare::{MISSED_LIMIT, is_speed};
+use crate::prompt::Style;
+use crate::record::{
+    Api, CachePlan, Command, ComparePlan, Expect, Gate, Metric, Pattern, Plan, PlannedSide, Side,
+    Subject, Target,
+};
+use crate::text::grouped;
+use sides::Sides;
+
+/// A B B A: the fewest visits that give an interval and cancel a steady drift.
+const ROUNDS: u64 = 2;
+const MAX_ROUNDS: usize = 6;
+/// Where no speed is judged, a reply only has to exist.
+const UNTIMED_OUTPUT_TOKENS: u64 = 16;
+/// The cache patterns refill their context several times, so they run at one moderate depth.
+const PATTERN_DEPTH: u64 = 32 * 1024;
+
+/// Flags beat the gates, those the first saved side, and that the file.
+pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<Plan> {
+    let Sides { planned, variants, saved_plan } = Sides::of(&own.sides, &file)?;
+    let saved: Vec<_> = planned.iter().filter_map(sides::saved).collect();
+    let gates = gates(own);
+    let judges = |wanted: fn(Subject) -> bool| {
+        gates.is_empty() || gates.iter().any(|gate| wanted(gate.subject))
+    };
+    let needs_repeats = judges(is_speed);
+
+    let table = &mut file.ladder;
+    if !needs_repeats {
+        (table.rounds, table.output_tokens) = (Some(1), Some(UNTIMED_OUTPUT_TOKENS));
+    }
+    let are_rounds_named = flags.rounds.or(table.rounds.filter(|_| needs_repeats)).is_some();
+    table.rounds.get_or_insert(ROUNDS);
+    if let Some(first) = saved.first().filter(|_| !variants.is_empty()) {
+        follow_saved(first, saved_plan.as_ref(), flags, &mut file)?;
+    }
+    let gated_depths = gates.iter().map(|gate| gate.depth.map(Target::Tokens));
+    if let Some(only) =
+        gated_depths.clone().collect::<Option<Vec<_>>>().filter(|only| !only.is_empty())
+    {
+        file.ladder.targets = Some(only);
+    }
+
+    let mut plan = super::resolve(Command::Compare, variants, flags, &file)?;
+    plan.ladder.targets.extend(gated_depths.flatten());
+    plan.ladder.targets = super::tokens::in_climbing_order(plan.ladder.targets)?;
+    plan.ladder.recall &= judges(|subject| subject == Subject::Answers);
+    plan.expect = Expect::default();
+    if saved_plan.as_ref().is_some_and(|saved| saved.requests.api == Api::Completion) {
+        plan.requests.api = Api::Completion;
+    }
+    plan.climbs = own.patterns.is_none() && saved_plan.as_ref().is_none_or(|saved| saved.climbs);
+    if judges(|subject| subject == Subject::Reuse) && !plan.ladder.cold {
+        plan.cache = patterns(own, flags, &gates, &plan, &saved, &file)?;
+    }
+    if !plan.climbs {
+        plan.rounds = 1;
+    }
+    let by_default = if are_rounds_named || !plan.climbs { plan.rounds } else { MAX_ROUNDS };
+    let max_rounds = own.max_rounds.unwrap_or(by_default);
+    plan.rounds = if are_rounds_named { plan.rounds } else { plan.rounds.min(max_rounds) };
+    plan.compare = Some(ComparePlan {
+        sides: planned,
+        gates,
+        tolerance: own.tolerance,
+        strict: own.strict,
+        max_rounds,
+    });
+    check(&plan)?;
+    Ok(plan)
+}
+
+fn gates(own: &CompareFlags) -> Vec<Gate> {
+    match own.gates.is_empty() && own.patterns.is_some() {
+        true => vec![Gate { subject: Subject::Reuse, depth: None }],
+        false => own.gates.clone(),
+    }
+}
+
+/// Measures the live sides as the saved one was measured, so that like meets like.
+fn follow_saved(
+    side: &Side,
+    plan: Option<&Plan>,
+    flags: &PlanFlags,
+    file: &mut File,
+) -> Result<()> {
+    let table = &mut file.ladder;
+    let Some(Plan { ladder, requests, .. }) = plan else {
+        let seen = &side.series.observations;
+        let has = |metric| seen.iter().any(|seen| seen.metric == metric);
+        table.targets = Some(seen.iter().map(|seen| Target::Tokens(seen.depth)).collect());
+        table.cold = Some(has(Metric::ColdPrefillTps) && !has(Metric::PrefillTps));
+        return Ok(());
+    };
+    // A result may come from anyone, and must not choose which of the user's files is sent.
+    if Style::from_name(&ladder.corpus).is_some() {
+        table.corpus = Some(ladder.corpus.clone());
+    } else {
+        ensure!(
+            flags.corpus.is_some() || table.corpus.is_some(),
+            "{} was measured on its own text, {}; name that text with --corpus",
+            side.series.name,
+            ladder.corpus
+        );
+    }
+    table.targets = Some(ladder.targets.clone());
+    table.samples = Some(ladder.samples as u64);
+    table.output_tokens = Some(ladder.output_tokens);
+    table.temperature = Some(requests.temperature);
+    (table.cold, table.recall) = (Some(ladder.cold), Some(ladder.recall));
+    Ok(())
+}
+
+/// None where no two sides would have them.
+fn patterns(
+    own: &CompareFlags,
+    flags: &PlanFlags,
+    gates: &[Gate],
+    plan: &Plan,
+    saved: &[&Side],
+    file: &File,
+) -> Result<Option<CachePlan>> {
+    let saved_rows = || saved.iter().flat_map(|side| &side.patterns);
+    if plan.variants.len() < 2 && saved_rows().next().is_none() {
+        return Ok(None);
+    }
+    let targets = plan.ladder.targets.iter().filter_map(|target| target.tokens());
+    let targets = targets.filter(|&depth| is_deep_enough(depth));
+    let at_gates =
+        gates.iter().filter(|gate| gate.subject == Subject::Reuse).filter_map(|gate| gate.depth);
+    let moderate = targets.clone().min_by_key(|depth| depth.abs_diff(PATTERN_DEPTH));
+    let depths = first_filled([
+        at_gates.collect(),
+        targets.filter(|_| own.patterns.is_some() && flags.targets.is_some()).collect(),
+        saved_rows().map(|row| row.depth).collect(),
+        Vec::from_iter(moderate),
+    ]);
+    let patterns = first_filled([
+        own.patterns.clone().unwrap_or_default(),
+        saved_rows().map(|row| row.pattern).filter(|&pattern| pattern != Pattern::Replay).collect(),
+        Pattern::DEFAULT.to_vec(),
+    ]);
+    (!depths.is_empty()).then(|| cache::of_patterns(&patterns, depths, file)).transpose()
+}
+
+fn first_filled<T: Ord, const N: usize>(choices: [Vec<T>; N]) -> Vec<T> {
+    let mut chosen = choices.into_iter().find(|choice| !choice.is_empty()).unwrap_or_default();
+    chosen.sort();
+    chosen.dedup();
+    chosen
+}
+
+/// Only there can a loss pass the limit.
+fn is_deep_enough(depth: u64) -> bool {
+    depth as f64 > MISSED_LIMIT
+}
+
+/// Refuses a gate that could never fail, which a bisection would take for a good commit.
+fn check(plan: &Plan) -> Result<()> {
+    let Some(compare) = &plan.compare else { return Ok(()) };
+    ensure!(
+        compare.max_rounds >= plan.rounds,
+        "--max-rounds {} is below the {} rounds asked for",
+        compare.max_rounds,
+        plan.rounds
+    );
+    if !compare.sides.iter().any(|side| matches!(side, PlannedSide::Live(_))) {
+        return Ok(());
+    }
+    for gate in &compare.gates {
+        let depth = gate.depth.or(plan.ladder.targets.last().and_then(|last| last.tokens()));
+        match gate.subject {
+            Subject::Reuse => {
+                ensure!(!plan.ladder.cold, "a cold run has no reuse to judge; drop --cold");
+                ensure!(
+                    depth.is_none_or(is_deep_enough),
+                    "reuse can be judged only above {} tokens; name a deeper target, such as 8k",
+                    grouped(MISSED_LIMIT as u64)
+                );
+            }
+            _ if !plan.climbs => {
+                anyhow::bail!("the cache patterns alone can only be judged by --gate reuse")
+            }
+            Subject::Answers => {
+                ensure!(plan.ladder.recall, "--gate answers needs planted facts; turn recall on")
+            }
+            Subject::Depth => {}
+            _ => ensure!(
+                plan.rounds > 1,
+                "a gate on speed needs an interval, which one round does not give; use --rounds 2 or more"
+            ),
+        }
+    }
+    Ok(())
+}
