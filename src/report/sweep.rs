@@ -1,10 +1,181 @@
-//! The report of `ctxdive sweep`.
+//! The page for `ctxdive sweep`.
 
-use anyhow::{Result, bail};
+use std::collections::BTreeSet;
+
+use anyhow::Result;
 
 use super::Report;
-use crate::record::Record;
+use super::page::{self, Page, Table};
+use crate::analysis::sweep::{self, Change, Entry, Group, Ranking, Set};
+use crate::record::{Record, value_text};
+use crate::text::{excerpt, figure};
 
-pub fn report(_record: &Record) -> Result<Report> {
-    bail!("not built yet")
+/// Beyond these, a table keeps only baselines and the front.
+const MOST_ROWS: usize = 20;
+const WIDTH: usize = 100;
+
+pub fn report(record: &Record) -> Result<Report> {
+    let sets = [Set { label: String::new(), rows: sweep::rows(record) }];
+    let (mut page, rows) = (page(&Ranking::of(&sets)), &sets[0].rows);
+    if !sweep::has_ended(record) {
+        page.verdict += " The sweep is not finished.";
+    }
+    let servers = record.visits.values().filter_map(|visit| visit.identity.as_ref());
+    page.subjects.extend(servers.map(page::describe).collect::<BTreeSet<_>>());
+    let shard = record.run.plan.sweep.as_ref().and_then(|sweep| sweep.shard);
+    page.subjects.extend(shard.map(|it| format!("shard {} of {}", it.number, it.count)));
+    Report::new("sweep.jsonl", rows, page, sweep::outcome(record, rows))
+}
+
+pub fn page(ranking: &Ranking) -> Page {
+    let mut tables: Vec<_> = ranking.groups.iter().map(|group| table(ranking, group)).collect();
+    if let Some(last) = tables.last_mut() {
+        last.notes.push(legend(ranking));
+    }
+    let hardware = ranking.sets.iter().filter_map(|set| {
+        let hardware = excerpt(set.rows.iter().find_map(|row| row.hardware.as_ref())?, WIDTH);
+        Some(if ranking.sets.len() > 1 { format!("{}: {hardware}", set.label) } else { hardware })
+    });
+    Page {
+        verdict: ranking.verdict(),
+        subjects: hardware.collect(),
+        tables,
+        findings: ranking.remarks(),
+    }
+}
+
+fn table(ranking: &Ranking, group: &Group) -> Table {
+    let is_shown = |(place, entry): &(usize, &Entry)| {
+        *place < MOST_ROWS || entry.on_front || entry.is_baseline()
+    };
+    let shown: Vec<_> = group.entries.iter().enumerate().filter(is_shown).map(|it| it.1).collect();
+    let tied = |value, tie| if tie == Some(true) { format!("={value}") } else { value };
+    let times = |entry: &Entry, change: Option<Change>| {
+        let change = change.filter(|_| !entry.is_baseline())?;
+        Some(format!(
+            "{}{:.2}×",
+            if change.is_tie() == Some(true) { "~" } else { "" },
+            change.ratio
+        ))
+    };
+    let mut table = Table { title: format!("At {}", group.job()), ..Table::default() };
+    table.add("setting", "", &shown, |_| Some(String::new()));
+    table.add("from", "", &shown, |entry| {
+        (ranking.sets.len() > 1).then(|| clipped(&entry.set.label, 12))
+    });
+    table.add("decode", "tok/s", &shown, |entry| {
+        Some(tied(figure(entry.speed.median), entry.ties_fastest))
+    });
+    table.add("total", "tok/s", &shown, |entry| {
+        entry.median(|row| row.wall_clock_tok_s).filter(|_| group.concurrency > 1).map(figure)
+    });
+    table.add("speed-up", "", &shown, |entry| times(entry, entry.speed_up));
+    // Without speculation the prefill is what most settings change.
+    if shown.iter().any(|entry| entry.median(|row| row.accept_length) > Some(1.0)) {
+        table.add("tokens", "a step", &shown, |entry| {
+            entry.median(|row| row.accept_length).map(figure)
+        });
+    } else {
+        table.add("prefill", "tok/s", &shown, |entry| {
+            entry.median(|row| row.prefill_tok_s).map(figure)
+        });
+    }
+    table.add("joules", "a token", &shown, |entry| {
+        Some(tied(figure(entry.joules.as_ref()?.median), entry.ties_cheapest))
+    });
+    table.add("energy", "", &shown, |entry| times(entry, entry.energy));
+    table.add("front", "", &shown, |entry| entry.on_front.then(|| "yes".into()));
+    name_the_rows(&mut table, &shown);
+    if shown.len() < group.entries.len() {
+        let hidden = group.entries.len() - shown.len();
+        table.notes.push(format!("{hidden} slower setting(s) are in sweep.jsonl only."));
+    }
+    table.commands = launch_lines(ranking, group);
+    table
+}
+
+/// The first column gets the width that the figures leave.
+fn name_the_rows(table: &mut Table, entries: &[&Entry]) {
+    let width = |text: &str| text.chars().count();
+    let taken = table.columns[1..].iter().map(|column| {
+        let texts = column.cells.iter().map(String::as_str).chain([column.name, column.unit]);
+        2 + texts.map(width).max().unwrap_or(0)
+    });
+    let room = WIDTH.saturating_sub(taken.sum()).max(16);
+    let mut labels: Vec<_> = entries.iter().map(|entry| entry.label()).collect();
+    if labels.iter().any(|label| width(label) > room) {
+        let settings = entries.iter().map(|entry| &entry.rows[0].settings);
+        let names: Vec<_> = settings
+            .max_by_key(|values| values.len())
+            .into_iter()
+            .flatten()
+            .map(|it| it.0)
+            .collect();
+        let values = |entry: &&Entry| {
+            let own = names.iter().filter_map(|&name| entry.rows[0].settings.get(name));
+            let words = entry.is_baseline().then(|| "baseline".into()).into_iter();
+            let words: Vec<_> = words.chain(own.map(value_text)).collect();
+            let line =
+                |most| words.iter().map(|word| clipped(word, most)).collect::<Vec<_>>().join(" ");
+            (4..=room)
+                .rev()
+                .map(line)
+                .find(|line| width(line) <= room)
+                .unwrap_or_else(|| clipped(&line(4), room))
+        };
+        labels = entries.iter().map(values).collect();
+        let names: Vec<_> = names.into_iter().map(String::as_str).collect();
+        table.notes.push(format!("A setting is its {}.", names.join(", ")));
+    }
+    table.columns[0].cells = labels;
+}
+
+/// Keeps the end, where paths differ.
+fn clipped(text: &str, most: usize) -> String {
+    match text.chars().count() {
+        count if count <= most => text.to_owned(),
+        count => ['…'].into_iter().chain(text.chars().skip(count + 1 - most)).collect(),
+    }
+}
+
+fn launch_lines(ranking: &Ranking, group: &Group) -> Vec<(String, String)> {
+    let winners = match group.cheapest() {
+        None => vec![("Fastest", 0)],
+        Some(0) => vec![("Fastest and cheapest", 0)],
+        Some(cheapest) => vec![("Fastest", 0), ("Cheapest", cheapest)],
+    };
+    let line = |(title, index): (&str, usize)| {
+        let entry = &group.entries[index];
+        // Where some repeats needed a fallback, that is the line which is known to start.
+        let row = entry.rows.iter().max_by_key(|row| row.fallback.is_some())?;
+        Some((format!("{title}: {}", ranking.name(entry)), row.launch.clone()?))
+    };
+    winners.into_iter().filter(|_| group.entries.len() > 1).filter_map(line).collect()
+}
+
+fn legend(ranking: &Ranking) -> String {
+    let entries = || ranking.groups.iter().flat_map(|group| &group.entries);
+    let sentences = [
+        (true, "Figures are medians over the repeats, and decode is for each stream."),
+        (
+            ranking.groups.iter().any(|group| group.relative),
+            "Settings from several places are ordered by their ratio to their own baseline.",
+        ),
+        (
+            entries().any(|entry| [entry.ties_fastest, entry.ties_cheapest].contains(&Some(true))),
+            "= marks a tie with the best.",
+        ),
+        (
+            entries().filter(|entry| !entry.is_baseline()).any(|entry| {
+                [entry.speed_up, entry.energy].iter().flatten().any(|it| it.is_tie() == Some(true))
+            }),
+            "~ marks a tie with the baseline.",
+        ),
+        (
+            entries().any(|entry| entry.on_front),
+            "A setting is on the front if no other is both faster and cheaper.",
+        ),
+    ];
+    let said: Vec<_> = sentences.iter().filter(|it| it.0).map(|it| it.1).collect();
+    said.join(" ")
 }

@@ -1,1 +1,13 @@
 //! Ranks the settings of a sweep.
+
+mod measured;
+mod outcome;
+mod ranking;
+mod remarks;
+mod row;
+mod verdict;
+
+pub use measured::rows;
+pub use outcome::{has_ended, outcome};
+pub use ranking::{Change, Entry, Group, Ranking, Set};
+pub use row::SweepRow;

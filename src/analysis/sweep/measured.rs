@@ -1,0 +1,166 @@
+//! The rows of a sweep, from its record.
+
+use crate::analysis::ceiling::Bounds;
+use crate::analysis::stage::{self, StageRow, Status};
+use crate::analysis::{Kind, gate, usage, visit_findings};
+use crate::record::{Dialect, Launch, Record, Reply, Role, Sample, Visit, VisitId, values_label};
+
+use super::SweepRow;
+
+/// Stands for `{port}` in a line to paste.
+const USUAL_PORT: &str = "8080";
+/// SGLang's, vLLM's and TensorRT-LLM's.
+const MEMORY_FRACTION_FLAGS: [&str; 3] =
+    ["--mem-fraction-static", "--gpu-memory-utilization", "--kv_cache_free_gpu_memory_fraction"];
+
+/// A row for each setting, repeat and depth that has been measured or has failed.
+pub fn rows(record: &Record) -> Vec<SweepRow> {
+    let mut ids: Vec<_> = record.visits.keys().copied().collect();
+    // Every other round runs backwards.
+    ids.sort_by_key(|id| (id.round, if id.round % 2 == 0 { id.variant } else { !id.variant }));
+    let rows = ids.into_iter().flat_map(|id| of_visit(record, id));
+    rows.zip(0..).map(|(row, index)| SweepRow { index: Some(index), ..row }).collect()
+}
+
+fn of_visit(record: &Record, id: VisitId) -> Vec<SweepRow> {
+    let (plan, visit) = (&record.run.plan, record.visit(id));
+    let mut stages = stage::rows(record, id);
+    if visit.finished {
+        gate::apply(plan, &mut stages);
+    } else if visit.abandoned.is_none() {
+        stages.retain(|stage| stage.status != Status::Skipped);
+    }
+    let (shared, bounds) = (about_the_setting(record, id), Bounds::of(&plan.ladder, visit));
+    let row = |stage: StageRow| {
+        let mut row = shared.clone();
+        row.target_tokens = stage.target_tokens;
+        row.depth = stage.target_tokens.filter(|_| !stage.shrunk).or(stage.effective_depth);
+        row.effective_depth = stage.effective_depth;
+        if stage.status == Status::Ok {
+            let later = visit
+                .stage(stage.stage)
+                .filter(|sample| sample.step.role == Role::Sample && bounds.trusts(sample));
+            let timed: Vec<_> =
+                bounds.landing(visit, stage.stage).into_iter().chain(later).collect();
+            add_speed(&mut row, &stage, &timed, visit);
+            add_usage(&mut row, &stage);
+        } else {
+            row.error = Some(error(&stage, visit));
+        }
+        row.findings.extend(stage.findings);
+        row
+    };
+    stages.into_iter().map(row).collect()
+}
+
+fn about_the_setting(record: &Record, id: VisitId) -> SweepRow {
+    let (plan, visit) = (&record.run.plan, record.visit(id));
+    let variant = &plan.variants[id.variant];
+    let setting = plan.sweep.as_ref().and_then(|sweep| sweep.settings.get(id.variant));
+    let fallback = visit.fallback.and_then(|index| setting?.fallbacks.get(index));
+    let instead = visit.fallback.and_then(|index| variant.fallbacks.get(index));
+    let started_late = fallback.filter(|_| visit.identity.is_some()).map(|values| {
+        Kind::Fallback.with(format!(
+            "The server would not start as planned, so this was measured with {}.",
+            values_label(values)
+        ))
+    });
+    let gpus = usage::devices(visit).into_iter().flat_map(|devices| &devices.gpus);
+    SweepRow {
+        hardware: gpus.filter_map(|gpu| gpu.name.clone()).reduce(|all, name| all + ", " + &name),
+        repeat: Some(id.round as u64),
+        batch_size: Some(variant.concurrency as u64),
+        concurrency: Some(variant.concurrency as u64),
+        settings: setting.map(|setting| setting.values.clone()).unwrap_or_default(),
+        is_baseline: setting.is_some_and(|setting| setting.is_baseline),
+        retry_mem_fraction: instead
+            .and_then(memory_fraction)
+            .filter(|&share| Some(share) != variant.launch.as_ref().and_then(memory_fraction)),
+        fallback: fallback.cloned(),
+        launch: instead.or(variant.launch.as_ref()).and_then(shell_line),
+        findings: Vec::from_iter(started_late),
+        ..SweepRow::default()
+    }
+}
+
+fn error(stage: &StageRow, visit: &Visit) -> String {
+    let explains = |kind| {
+        use Kind::*;
+        matches!(kind, Crash | Stall | Error | Truncation | Overflow | NotMeasured)
+    };
+    let own = stage.findings.iter().filter(|finding| explains(finding.kind));
+    let own = own.min_by_key(|finding| finding.kind).cloned();
+    let abandoned = visit_findings::abandoned(visit).filter(|_| stage.failure.is_none());
+    abandoned.or(own).map_or("No request was accepted.".into(), |finding| finding.message)
+}
+
+fn add_speed(row: &mut SweepRow, stage: &StageRow, timed: &[&Sample], visit: &Visit) {
+    let (each, total) = match &stage.concurrency {
+        Some(together) => (together.per_stream_tps, together.total_tps),
+        None => (stage.decode_tps, stage.decode_tps),
+    };
+    row.speed_tok_s = each.map(|spread| spread.median);
+    row.speed_source = each.map(|spread| format!("{:?}", spread.source).to_lowercase());
+    row.wall_clock_tok_s = total.map(|spread| spread.median);
+    row.prefill_tok_s = stage.prefill_tps.or(stage.cold_prefill_tps).map(|spread| spread.median);
+    row.ttft_s = stage.ttft_s.or(stage.cold_ttft_s).map(|spread| spread.median);
+
+    let replies: Vec<_> =
+        timed.iter().flat_map(|sample| sample.streams()).filter_map(Sample::accepted).collect();
+    row.total_output_tokens = replies.iter().map(|reply| reply.output_tokens).sum();
+    row.wall_clock_s = timed.iter().map(|sample| decoding_seconds(sample)).sum();
+    // Other servers may draft without saying so.
+    let silence_means_none =
+        visit.identity.as_ref().is_some_and(|server| server.dialect == Dialect::LlamaCpp);
+    row.accept_length = accept_length(&replies, silence_means_none);
+    row.step_time_s = row.accept_length.zip(row.speed_tok_s).map(|(length, speed)| length / speed);
+}
+
+fn decoding_seconds(sample: &Sample) -> Option<f64> {
+    let clocks = sample.streams().filter_map(Sample::accepted).map(|reply| &reply.client);
+    let first = clocks.clone().filter_map(|clock| clock.first_token_s).reduce(f64::min)?;
+    let last = clocks.clone().filter_map(|clock| clock.last_token_s).reduce(f64::max)?;
+    clocks.into_iter().all(|clock| !clock.burst).then_some(last - first)
+}
+
+/// After the first token, which is the prefill's, every pass gives one token of its own and the
+/// drafts that it accepted. A server's count of steps leaves out passes that had no draft, and its
+/// count of accepted drafts may run past the end of the reply, so the larger figure is the true one.
+fn accept_length(replies: &[&Reply], silence_means_none: bool) -> Option<f64> {
+    let (mut tokens, mut passes) = (0, 0);
+    for reply in replies.iter().filter(|reply| reply.drafts.is_some() || silence_means_none) {
+        let decoded = reply.output_tokens?.saturating_sub(1);
+        tokens += decoded;
+        passes += reply.drafts.map_or(decoded, |drafts| {
+            decoded.saturating_sub(drafts.accepted).max(drafts.steps.unwrap_or(0))
+        });
+    }
+    (passes > 0).then(|| tokens as f64 / passes as f64)
+}
+
+fn add_usage(row: &mut SweepRow, stage: &StageRow) {
+    let Some(usage) = &stage.usage else { return };
+    row.energy_joules = usage.decode.map(|energy| energy.joules);
+    row.avg_power_watts = usage.decode.map(|energy| energy.watts);
+    row.joules_per_token = usage.decode.and_then(|energy| energy.joules_per_token);
+    row.gpu_temp_c = usage.peak_temperature_c;
+    row.gpu_mem_used_mb = usage.peak_gpu_memory_mib;
+    row.gpu_throttling = usage.throttled;
+}
+
+fn memory_fraction(launch: &Launch) -> Option<f64> {
+    let mut parts = launch.words.iter().flat_map(|word| word.split(['=', ' ']));
+    parts.find(|part| MEMORY_FRACTION_FLAGS.contains(part))?;
+    parts.next()?.parse().ok()
+}
+
+fn shell_line(launch: &Launch) -> Option<String> {
+    let quoted =
+        |text: &str| Some(shlex::try_quote(&text.replace("{port}", USUAL_PORT)).ok()?.into_owned());
+    let variables = launch
+        .env
+        .iter()
+        .map(|(name, value)| Some(format!("{}={}", quoted(name)?, quoted(value)?)));
+    let words = variables.chain(launch.words.iter().map(|word| quoted(word)));
+    Some(words.collect::<Option<Vec<_>>>()?.join(" "))
+}

@@ -1,0 +1,104 @@
+//! A line of `sweep.jsonl`.
+
+use schemars::JsonSchema;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::analysis::{Finding, Kind};
+use crate::record::{Values, setting_label};
+
+/// One setting in one repeat at one depth. Speed and energy are those of decoding. When a row is
+/// read, every key that is not named here is taken for a setting.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct SweepRow {
+    pub hardware: Option<String>,
+    /// The row's place in the file, which is the order of measuring.
+    pub index: Option<u64>,
+    pub repeat: Option<u64>,
+    /// Streams at once.
+    pub batch_size: Option<u64>,
+    /// The same, under its name in `[sweep]`.
+    pub concurrency: Option<u64>,
+    #[serde(flatten)]
+    pub settings: Values,
+    pub is_baseline: bool,
+    /// With the end of the server's log, if it died.
+    pub error: Option<String>,
+    /// Tokens gained by one pass of the model.
+    pub accept_length: Option<f64>,
+    /// For each stream: the median over the stage's samples.
+    pub speed_tok_s: Option<f64>,
+    pub speed_source: Option<String>,
+    pub step_time_s: Option<f64>,
+    /// From the first token to the last on the client's clock, summed over the samples.
+    pub wall_clock_s: Option<f64>,
+    /// For all streams together.
+    pub wall_clock_tok_s: Option<f64>,
+    pub total_output_tokens: Option<u64>,
+    pub energy_joules: Option<f64>,
+    pub avg_power_watts: Option<f64>,
+    pub joules_per_token: Option<f64>,
+    pub gpu_temp_c_before: Option<f64>,
+    /// The stage's peak.
+    pub gpu_temp_c: Option<f64>,
+    /// The mean over the whole stage, prefill included.
+    pub gpu_power_w: Option<f64>,
+    pub gpu_util_pct: Option<f64>,
+    /// The stage's peak, in MiB.
+    pub gpu_mem_used_mb: Option<f64>,
+    pub gpu_throttling: Option<bool>,
+    /// The share of GPU memory that a fallback gave the server.
+    pub retry_mem_fraction: Option<f64>,
+
+    /// The target, or what was reached where the window was too small for it.
+    pub depth: Option<u64>,
+    /// Null for `max`.
+    pub target_tokens: Option<u64>,
+    /// The climb's prompt, as the server counted it.
+    pub effective_depth: Option<u64>,
+    /// At depth, or from nothing with `--cold`.
+    pub prefill_tok_s: Option<f64>,
+    pub ttft_s: Option<f64>,
+    /// The values that were changed to make the server start.
+    pub fallback: Option<Values>,
+    /// The line that ran, quoted for a POSIX shell.
+    pub launch: Option<String>,
+    #[serde(deserialize_with = "unread")]
+    pub findings: Vec<Finding>,
+}
+
+/// Findings come from a record alone, but their key must not pass for a setting.
+fn unread<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Finding>, D::Error> {
+    IgnoredAny::deserialize(from).map(|_| Vec::new())
+}
+
+impl SweepRow {
+    /// A setting of this name would overwrite one of the row's own keys.
+    pub fn has_key(name: &str) -> bool {
+        serde_json::to_value(Self::default()).is_ok_and(|row| row.get(name).is_some())
+    }
+
+    pub fn label(&self) -> String {
+        setting_label(&self.settings, self.is_baseline)
+    }
+
+    pub fn streams(&self) -> u64 {
+        self.concurrency.or(self.batch_size).unwrap_or(1)
+    }
+
+    pub fn has(&self, kind: Kind) -> bool {
+        self.findings.iter().any(|finding| finding.kind == kind)
+    }
+
+    /// A depth that was passed over has an error but is no failure. Nor is a row that another tool
+    /// measured and then marked with one.
+    pub fn has_failed(&self) -> bool {
+        self.error.is_some() && self.speed_tok_s.is_none() && !self.has(Kind::NotMeasured)
+    }
+
+    /// None for a row that cannot be ranked.
+    pub fn speed(&self) -> Option<f64> {
+        self.speed_tok_s.filter(|&speed| speed > 0.0 && self.error.is_none())
+    }
+}

@@ -1,0 +1,72 @@
+//! `[sweep]` becomes a plan: a variant for each setting, and a round for each repeat.
+
+mod settings;
+mod table;
+mod template;
+
+use anyhow::{Context, Result, ensure};
+
+pub use table::SweepTable;
+
+use super::{File, PlanFlags, within};
+use crate::record::{Command, Plan, Shard, SweepPlan, Target, Variant};
+use crate::text::grouped;
+
+/// Every setting climbs these in every repeat, so they are fewer and lower than a run's. Four
+/// streams of the deeper one still fit a window of 128k together.
+const TARGETS: [Target; 2] = [Target::Tokens(0), Target::Tokens(16 * 1024)];
+/// With two, the interval is so wide that nearly everything ties.
+const REPEATS: u64 = 3;
+/// At a minute a launch, more would take one machine over two days.
+const MOST_SETTINGS: usize = 1000;
+
+const NO_SWEEP: &str = r#"there is no [sweep] to run; name its file with --config, or put this in stages.toml:
+  [sweep]
+  launch = "llama-server -m model.gguf -ub {chunk} --port {port}"
+  baseline = { chunk = 512 }
+  grid = { chunk = [256, 1024, 2048], concurrency = [1, 4] }"#;
+
+pub fn resolve(flags: &PlanFlags, shard: Option<Shard>, file: &File) -> Result<Plan> {
+    let table = file.sweep.as_ref().context(NO_SWEEP)?;
+    let candidates = settings::of(table, None, shard).context("in [sweep]")?;
+    ensure!(
+        candidates.len() <= MOST_SETTINGS,
+        "{} settings are too many for one run, which takes {}; use fewer values, `skip` or --shard",
+        grouped(candidates.len() as u64),
+        grouped(MOST_SETTINGS as u64)
+    );
+    ensure!(
+        table.cool_down_celsius.is_none_or(|celsius| (20.0..=100.0).contains(&celsius)),
+        "in [sweep]: `cool_down_celsius` must be from 20 to 100"
+    );
+    let (variants, settings) = candidates.into_iter().map(|it| (it.variant, it.setting)).unzip();
+    let mut plan = super::resolve(Command::Sweep, variants, flags, file)?;
+    if flags.targets.is_none() && file.ladder.targets.is_none() {
+        plan.ladder.targets = TARGETS.into();
+    }
+    // Recall costs three requests a stage and plays no part in the ranking.
+    plan.ladder.recall &= file.ladder.recall.is_some() || file.expect.min_recall.is_some();
+    let repeats = flags.rounds.or(table.repeats).or(file.ladder.rounds).or(Some(REPEATS));
+    Ok(Plan {
+        rounds: within("repeats", repeats, 1..=10_000)? as usize,
+        cool_down_celsius: table.cool_down_celsius,
+        sweep: Some(SweepPlan { settings, shard }),
+        ..plan
+    })
+}
+
+/// Every setting of the file's sweep, with its secrets.
+pub fn variants_in(file: &File) -> Vec<Variant> {
+    let candidates = file.sweep.as_ref().and_then(|table| settings::of(table, None, None).ok());
+    candidates.into_iter().flatten().map(|candidate| candidate.variant).collect()
+}
+
+pub fn parse_shard(typed: &str) -> Result<Shard> {
+    let numbers = || {
+        let (number, count) = typed.split_once('/')?;
+        Some(Shard { number: number.trim().parse().ok()?, count: count.trim().parse().ok()? })
+    };
+    numbers()
+        .filter(|shard| (1..=shard.count).contains(&shard.number))
+        .context("write it like 2/8, for the second of eight shares; they count from 1")
+}
