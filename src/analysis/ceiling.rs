@@ -222,8 +222,7 @@ pub fn is_fatal(ladder: &Ladder, sample: &Sample) -> bool {
 }
 
 fn is_wall(ladder: &Ladder, sample: &Sample) -> bool {
-    let too_long =
-        sample.failed_with(FailureKind::Overflow) || sample.failed_with(FailureKind::Truncated);
+    let too_long = sample.failure.as_ref().is_some_and(|failure| failure.kind.is_too_long());
     match sample.step.role {
         Role::Ping | Role::Control => false,
         // An answer's room to think may be what did not fit.

@@ -44,6 +44,8 @@ struct Point {
 }
 
 pub fn judge(ladder: &Ladder, visit: &Visit, stage: usize) -> Option<Cliff> {
+    // Streams slow each other by chance, which no trend can follow.
+    visit.stage(stage).find(|sample| sample.step.role == Role::Climb && sample.peers.is_empty())?;
     let bounds = Bounds::of(ladder, visit);
     [Phase::Decode, Phase::Prefill]
         .into_iter()

@@ -31,7 +31,7 @@ pub fn apply(plan: &Plan, rows: &mut [StageRow]) {
     }
 }
 
-fn missed(key: &str, seen: impl AsRef<str>) -> Finding {
+pub fn missed(key: &str, seen: impl AsRef<str>) -> Finding {
     Kind::Expectation.with(format!("{key} is not met: {}.", seen.as_ref()))
 }
 

@@ -7,7 +7,7 @@ use super::rates::{self, AT_DEPTH_TOKENS, Figure, Source};
 use crate::record::{Reply, Role, Sample, Visit};
 
 /// A loss this small is the question and a token at the seam.
-const FULL_MISS: u64 = 64;
+pub const FULL_MISS: u64 = 64;
 /// A loss up to this is a block or a checkpoint, and a prefix under it is too shallow to judge.
 pub const ROUNDING: u64 = 4096;
 /// A request's time, as a share of a cold prefill's, that shows a hit or a miss. Between the two
@@ -55,15 +55,56 @@ pub fn missed_seconds(reply: &Reply, expected: u64) -> Option<f64> {
     Some(start + (end - start) * (expected - from) as f64 / (to - from) as f64)
 }
 
+/// Tells a hit from a miss by time alone, for a request that is mostly prefix.
+#[derive(Clone, Copy)]
+pub struct Stopwatch {
+    /// What even the quickest request took.
+    overhead: f64,
+    /// Seconds per token of a prefill known to be cold: the least that a miss can cost.
+    cold_pace: f64,
+    /// Of the request that reached this depth.
+    climb_seconds: f64,
+    climb_tokens: f64,
+}
+
+impl Stopwatch {
+    pub fn overhead<'a>(samples: impl Iterator<Item = &'a Sample>) -> f64 {
+        samples.filter_map(seconds).reduce(f64::min).unwrap_or(0.0)
+    }
+
+    /// None if the cold prefill barely stands out from the overhead, so that times show nothing.
+    pub fn new(overhead: f64, cold: &Sample, climb: &Sample) -> Option<Self> {
+        let cold_seconds = seconds(cold).filter(|&seconds| seconds > 2.0 * overhead)?;
+        Some(Self {
+            overhead,
+            cold_pace: (cold_seconds - overhead) / cold.depth() as f64,
+            climb_seconds: seconds(climb)? - overhead,
+            climb_tokens: climb.new_tokens().max(1) as f64,
+        })
+    }
+
+    pub fn judge(&self, sample: &Sample) -> Option<Reuse> {
+        let seconds = seconds(sample).filter(|_| is_small(sample))? - self.overhead;
+        let share = seconds / (self.cold_pace * sample.depth() as f64);
+        if share >= MISS_SHARE && seconds >= MISS_SHARE * self.climb_seconds {
+            return Some(Reuse::Lost);
+        }
+        // At the top of a climb a token costs at most twice the climb's average.
+        let least_computed = seconds / (2.0 * self.climb_seconds / self.climb_tokens);
+        (share <= HIT_SHARE).then_some(
+            match (least_computed as u64).saturating_sub(sample.new_tokens()) {
+                ..=512 => Reuse::Full,
+                513..=ROUNDING => Reuse::Rounded,
+                _ => Reuse::Partial,
+            },
+        )
+    }
+}
+
 /// The reuse of one stage's requests. A climb's time cannot tell a hit from a miss, since most of
 /// its work is new either way. The small requests after it can, and it is the same kind of request.
 pub struct StageReuse {
-    /// Seconds per token of the deepest prefill known to be cold: the least that a miss can cost.
-    cold_pace: Option<f64>,
-    /// What even the quickest request took.
-    overhead: f64,
-    /// Seconds and new tokens of the stage's climb.
-    climb: Option<(f64, f64)>,
+    stopwatch: Option<Stopwatch>,
     /// What the small requests' times say, if they agree.
     by_time: Option<Reuse>,
     /// Seconds per new token of the slowest sample that hit.
@@ -77,29 +118,22 @@ impl StageReuse {
         let climb = visit
             .stage(stage)
             .rfind(|sample| sample.step.role == Role::Climb && sample.failure.is_none());
-        let timed = || visit.samples.iter().filter_map(|sample| Some((sample, seconds(sample)?)));
-        let overhead = timed().map(|(_, seconds)| seconds).reduce(f64::min).unwrap_or(0.0);
-        let is_cold = |sample: &Sample| {
-            sample.sent.expected_cache_n * 4 <= sample.depth() && sample.depth() >= 256
+        let is_cold = |sample: &&Sample| {
+            sample.failure.is_none() && sample.sent.expected_cache_n * 4 <= sample.depth()
         };
-        let no_deeper =
-            |sample: &Sample| climb.is_some_and(|climb| sample.depth() <= climb.depth());
-        let cold = timed()
-            .filter(|(sample, _)| is_cold(sample) && no_deeper(sample))
-            .max_by_key(|(sample, _)| sample.depth());
-        let mut reuse = Self {
-            // If that prefill barely stands out from the overhead, times show nothing here.
-            cold_pace: cold
-                .filter(|(_, seconds)| *seconds > 2.0 * overhead)
-                .map(|(sample, seconds)| (seconds - overhead) / sample.depth() as f64),
-            overhead,
-            climb: climb.and_then(|climb| {
-                Some((seconds(climb)? - overhead, climb.new_tokens().max(1) as f64))
-            }),
-            by_time: None,
-            hit_pace: None,
-            conflict: false,
-        };
+        let stopwatch = climb.and_then(|climb| {
+            let cold = visit
+                .samples
+                .iter()
+                .filter(is_cold)
+                .filter(|cold| (256..=climb.depth()).contains(&cold.depth()));
+            Stopwatch::new(
+                Stopwatch::overhead(visit.samples.iter()),
+                cold.max_by_key(|cold| cold.depth())?,
+                climb,
+            )
+        });
+        let mut reuse = Self { stopwatch, by_time: None, hit_pace: None, conflict: false };
         let small = visit
             .stage(stage)
             .filter(|sample| matches!(sample.step.role, Role::Sample | Role::Recall(_)));
@@ -132,20 +166,7 @@ impl StageReuse {
     }
 
     fn by_its_time(&self, sample: &Sample) -> Option<Reuse> {
-        let (seconds, (climb_seconds, climb_tokens)) =
-            (seconds(sample)? - self.overhead, self.climb?);
-        let share = seconds / (self.cold_pace? * sample.depth() as f64);
-        if share >= MISS_SHARE && seconds >= MISS_SHARE * climb_seconds {
-            return Some(Reuse::Lost);
-        }
-        // At the top of a climb a token costs at most twice the climb's average.
-        let least_missed =
-            (seconds / (2.0 * climb_seconds / climb_tokens)) as i64 - sample.new_tokens() as i64;
-        (share <= HIT_SHARE).then_some(match least_missed {
-            ..=512 => Reuse::Full,
-            missed if missed as u64 <= ROUNDING => Reuse::Rounded,
-            _ => Reuse::Partial,
-        })
+        self.stopwatch?.judge(sample)
     }
 
     pub fn verdict(&self, sample: &Sample) -> (Option<Reuse>, Option<Source>) {
@@ -167,7 +188,7 @@ impl StageReuse {
 
     fn inferred(&self, sample: &Sample) -> Option<Reuse> {
         if sample.step.role != Role::Climb {
-            return self.by_its_time(sample).filter(|_| is_small(sample));
+            return self.by_its_time(sample);
         }
         // A climb that is slower, token for token, than the deeper samples after it did more work.
         let too_slow = |pace: f64| {

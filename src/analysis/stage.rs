@@ -177,6 +177,8 @@ impl<'a> Stage<'a> {
         }
         row.findings = stage_findings::of(self, &row);
         row.findings.extend(usage::stage_findings(self.visit, self.index));
+        row.findings
+            .extend(row.concurrency.iter().flat_map(|concurrent| concurrent.findings(self)));
         row
     }
 
@@ -279,8 +281,13 @@ impl<'a> Stage<'a> {
     }
 
     fn add_spreads(&self, row: &mut StageRow) {
-        row.decode_tps =
-            Spread::of(self.timed.iter().filter_map(|(_, reply)| rates::decode_rate(reply)));
+        row.concurrency = Concurrent::of(self);
+        row.decode_tps = match &row.concurrency {
+            Some(concurrent) => concurrent.per_stream_tps,
+            None => {
+                Spread::of(self.timed.iter().filter_map(|(_, reply)| rates::decode_rate(reply)))
+            }
+        };
         let with = |computed: &dyn Fn(&Sample) -> Option<Figure>| -> Vec<_> {
             self.timed
                 .iter()

@@ -165,7 +165,9 @@ fn cache(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding> {
     let is_loss = |sample: &Sample| {
         matches!(stage.reuse.verdict(sample).0, Some(Reuse::Lost | Reuse::Partial))
     };
-    let Some(&(sample, reply)) = stage.timed.iter().find(|(sample, _)| is_loss(sample)) else {
+    let Some(&(sample, reply)) =
+        stage.timed.iter().find(|(sample, _)| is_loss(sample) && sample.peers.is_empty())
+    else {
         let normal = "The server went back to a block or checkpoint boundary before the end of the prefix. That is normal.";
         return (row.reuse == Some(Reuse::Rounded)).then(|| Kind::CacheRounded.with(normal));
     };

@@ -5,7 +5,7 @@ use super::{Finding, Kind, advice, recall};
 use crate::record::{FailureKind, Identity, Ladder, Note, Visit};
 use crate::text::{grouped, percent, sentence};
 
-pub fn of(ladder: &Ladder, visit: &Visit, rows: &[StageRow]) -> Vec<Finding> {
+pub fn of_server(visit: &Visit) -> Vec<Finding> {
     let mut findings = Vec::from_iter(abandoned(visit));
     if let Some(server) = &visit.identity {
         findings.extend(
@@ -13,6 +13,11 @@ pub fn of(ladder: &Ladder, visit: &Visit, rows: &[StageRow]) -> Vec<Finding> {
         );
         findings.extend(visit.notes.iter().map(note));
     }
+    findings
+}
+
+pub fn of(ladder: &Ladder, visit: &Visit, rows: &[StageRow]) -> Vec<Finding> {
+    let mut findings = of_server(visit);
     if ladder.recall && rows.iter().all(|row| row.recall.is_none()) {
         findings.extend(failed_control(visit));
     }
@@ -38,6 +43,7 @@ fn counts(visit: &Visit, server: &Identity) -> Option<Finding> {
             .samples
             .iter()
             .filter(|sample| sample.step.stage.is_some())
+            .chain(&visit.probes)
             .filter_map(|sample| sample.accepted())
     };
     if replies().any(|reply| reply.counts_inferred) {

@@ -11,7 +11,7 @@ use clap::Args;
 use super::{Exit, print, signals, tell};
 use crate::drive::{Driver, Journal, Observer};
 use crate::plan::{Access, AccessFlags};
-use crate::prompt::Corpus;
+use crate::prompt::{Capture, Corpus};
 use crate::record::{
     Entry, Event, FORMAT_VERSION, Folder, MAX_DEPTH, Plan, Record, Run, write_whole,
 };
@@ -82,12 +82,19 @@ pub struct Job<'a> {
     plan: &'a Plan,
     access: Access,
     corpus: Corpus,
+    capture: Option<Capture>,
 }
 
 impl<'a> Job<'a> {
     pub fn new(plan: &'a Plan, access: &AccessFlags) -> Result<Self> {
         let corpus = Corpus::load(&plan.ladder.corpus, plan.ladder.deepest().unwrap_or(MAX_DEPTH))?;
-        Ok(Self { plan, access: Access::new(plan, access)?, corpus })
+        let capture = plan
+            .cache
+            .as_ref()
+            .and_then(|cache| cache.requests.as_deref())
+            .map(Capture::load)
+            .transpose()?;
+        Ok(Self { plan, access: Access::new(plan, access)?, corpus, capture })
     }
 
     pub fn measure(&self, folder: Folder, record: Record, format: Format) -> Result<Exit> {
@@ -102,6 +109,7 @@ impl<'a> Job<'a> {
             plan: self.plan,
             access: &self.access,
             corpus: &self.corpus,
+            capture: self.capture.as_ref(),
             journal: &journal,
         };
         // One thread: the client must be too light to disturb what it measures.
@@ -178,7 +186,7 @@ impl Observer for Watcher<'_> {
         let began = Instant::now();
         let changes_rows = match &entry.event {
             Event::Sample(sample) => sample.step.stage.is_some(),
-            event => matches!(event, Event::Opened),
+            event => matches!(event, Event::Opened | Event::TrialEnded { .. }),
         };
         if changes_rows && began >= self.next_rewrite.get() {
             save(self.folder, &Report::of(record)?)?;

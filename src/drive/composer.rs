@@ -1,6 +1,7 @@
 //! Turns a step into a prompt, and keeps track of what the server holds under each nonce.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 
 use super::verify::Prediction;
 use crate::prompt::{
@@ -33,8 +34,8 @@ pub struct Composer {
     questions_asked: u64,
     /// The first prompt that the server counted. It has no document, so any other follows from it.
     base: Option<Counted>,
-    /// The last accepted prompt of each conversation, with the server's count.
-    accepted: HashMap<u32, Counted>,
+    /// The last accepted prompt of each conversation and stream, with the server's count.
+    accepted: HashMap<(u32, usize), Counted>,
     calibration: Calibration,
 }
 
@@ -44,6 +45,7 @@ pub struct Composed {
     pub prediction: Prediction,
     /// What a recall step asks for.
     pub fact: Option<Fact>,
+    key: (u32, usize),
     counted: Counted,
     /// The prompt whose count this one's was worked out from.
     anchor: Option<Counted>,
@@ -68,20 +70,44 @@ impl Composer {
         &self.document
     }
 
-    pub async fn compose(&mut self, server: &Server, step: &Step) -> Result<Composed, Failure> {
-        let last = self.accepted.get(&step.conversation).cloned();
+    /// A line that no other conversation starts with.
+    pub fn opening(&self, conversation: impl Hash) -> String {
+        format!("Run {:012x}.\n\n", super::mix((self.salt, conversation)) >> 16)
+    }
+
+    /// One that this server has not heard.
+    pub fn question(&mut self) -> String {
+        self.questions_asked += 1;
+        question(self.style, self.question_seed, self.questions_asked)
+    }
+
+    /// Lands a prompt of another protocol's making on a depth, in a document of that protocol's.
+    pub async fn fit(
+        &self,
+        server: &Server,
+        document: &mut Document,
+        prompt: Prompt,
+        depth: u64,
+    ) -> Result<Counted, Failure> {
+        let mut fitter = Fitter::new(server, document, self.calibration.scale);
+        let start = fitter.count(self.base.as_ref(), prompt).await?;
+        fitter.land(start, depth).await
+    }
+
+    pub async fn compose(
+        &mut self,
+        server: &Server,
+        step: &Step,
+        stream: usize,
+    ) -> Result<Composed, Failure> {
+        let key = (step.conversation, stream);
+        let last = self.accepted.get(&key).cloned();
         let anchor = last.clone().or(self.base.clone());
         let end = match step.size {
             Size::Document(bytes) => self.document.boundary(bytes),
             Size::Depth(_) => last.as_ref().map_or(0, |last| last.prompt.end),
         };
-        let nonce = format!("{:012x}", super::mix((self.salt, step.conversation)) >> 16);
-        self.questions_asked += 1;
-        let prompt = Prompt {
-            nonce,
-            end,
-            question: question(self.style, self.question_seed, self.questions_asked),
-        };
+        let prompt = Prompt { opening: self.opening(key), end, question: self.question() };
         let scale = self.calibration.scale;
         let mut fitter = Fitter::new(server, &mut self.document, scale);
         let mut counted = fitter.count(anchor.as_ref(), prompt).await?;
@@ -118,12 +144,12 @@ impl Composer {
                 Prediction::Within((tokens * self.calibration.doubt(bytes, tokens / scale)) as u64)
             }
         };
-        Ok(Composed { text, sent, prediction, fact, counted, anchor })
+        Ok(Composed { text, sent, prediction, fact, key, counted, anchor })
     }
 
     /// The server took the whole prompt. `depth` is its own count, if it gave one.
-    pub fn accept(&mut self, step: &Step, composed: Composed, depth: Option<u64>) {
-        let Composed { counted, anchor, sent, .. } = composed;
+    pub fn accept(&mut self, composed: Composed, depth: Option<u64>) {
+        let Composed { key, counted, anchor, sent, .. } = composed;
         let confirmed = Counted {
             tokens: depth.map_or(counted.tokens, |depth| depth as f64),
             prompt: counted.prompt.clone(),
@@ -139,7 +165,7 @@ impl Composer {
             );
         }
         self.base.get_or_insert_with(|| confirmed.clone());
-        self.accepted.insert(step.conversation, confirmed);
+        self.accepted.insert(key, confirmed);
     }
 }
 

@@ -5,9 +5,13 @@ mod composer;
 mod executor;
 mod journal;
 mod ladder;
+mod launcher;
+mod overlap;
+mod patterns;
 mod verify;
 mod visit;
 mod warm_up;
+mod witness;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -15,9 +19,10 @@ use anyhow::Result;
 
 pub use journal::{Journal, Observer};
 
+use crate::analysis::compare;
 use crate::plan::Access;
-use crate::prompt::Corpus;
-use crate::record::{Plan, VisitId};
+use crate::prompt::{Capture, Corpus};
+use crate::record::{Command, Failure, Plan, VisitId};
 
 /// Everything that stays the same through a run.
 pub struct Driver<'a> {
@@ -25,6 +30,7 @@ pub struct Driver<'a> {
     pub plan: &'a Plan,
     pub access: &'a Access,
     pub corpus: &'a Corpus,
+    pub capture: Option<&'a Capture>,
     pub journal: &'a Journal<'a>,
 }
 
@@ -32,9 +38,21 @@ impl Driver<'_> {
     /// Makes every visit that the record lacks. An error means that the record cannot be written.
     pub async fn run(&self) -> Result<()> {
         let mut launched = None;
-        for id in schedule(self.plan) {
-            if !self.journal.visit(id, |visit| visit.finished) {
-                visit::make(self, id, &mut launched).await?;
+        let is_comparison = self.plan.command == Command::Compare;
+        // A comparison may need more rounds than were planned, to confirm what it suspects.
+        let is_needed = |&round: &usize| {
+            round < self.plan.rounds
+                || (is_comparison && round < compare::rounds_needed(&self.journal.record()))
+        };
+        for id in (0..).take_while(is_needed).flat_map(|round| visits_of(self.plan, round)) {
+            if self.journal.visit(id, |visit| visit.finished) {
+                continue;
+            }
+            // Visits that share a process are not independent, and the statistics count on that.
+            launched.take_if(|_| is_comparison);
+            visit::make(self, id, &mut launched).await?;
+            if is_comparison && self.journal.visit(id, |visit| visit.identity.is_none()) {
+                break;
             }
         }
         Ok(())
@@ -46,7 +64,8 @@ impl Driver<'_> {
         let address = |id: &VisitId| {
             (&self.plan.variants[id.variant].url, &self.plan.variants[id.variant].launch)
         };
-        let earlier = schedule(self.plan)
+        let earlier = (0..=id.round)
+            .flat_map(|round| visits_of(self.plan, round))
             .take_while(|other| *other != id)
             .filter(|other| address(other) == address(&id));
         mix((self.journal.record().run.seed, earlier.count(), epoch))
@@ -62,14 +81,31 @@ impl Driver<'_> {
 }
 
 /// Every other round runs backwards, so that steady drift weighs on all variants alike.
-pub fn schedule(plan: &Plan) -> impl Iterator<Item = VisitId> + use<> {
+fn visits_of(plan: &Plan, round: usize) -> impl Iterator<Item = VisitId> + use<> {
     let count = plan.variants.len();
-    (0..plan.rounds).flat_map(move |round| {
-        (0..count).map(move |turn| VisitId {
-            variant: if round % 2 == 0 { turn } else { count - 1 - turn },
-            round,
-        })
+    (0..count).map(move |turn| VisitId {
+        variant: if round.is_multiple_of(2) { turn } else { count - 1 - turn },
+        round,
     })
+}
+
+/// Why an epoch ended with work still to do.
+enum Stop {
+    ServerDown,
+    Abandoned(Failure),
+    Unwritable(anyhow::Error),
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Abandoned(failure)
+    }
+}
+
+impl From<anyhow::Error> for Stop {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Unwritable(error)
+    }
 }
 
 fn mix(parts: impl Hash) -> u64 {

@@ -4,7 +4,7 @@
 use crate::analysis::ceiling::Bounds;
 use crate::analysis::recall;
 use crate::prompt::TWO_FACTS;
-use crate::record::{FailureKind, Ladder, Position, Role, Sample, Size, Step, Visit};
+use crate::record::{Ladder, Position, Role, Size, Step, Visit};
 
 /// Two batches, so that the kernels for a long prefill have run once.
 const DEPTH: u64 = 1024;
@@ -55,11 +55,4 @@ pub fn next(ladder: &Ladder, visit: &Visit) -> Option<Step> {
             step(Role::Recall(position), Size::Document(TWO_FACTS), recall::max_tokens(visit, room))
         }
     }
-}
-
-/// Whether a failure before the first stage leaves nothing worth trying.
-pub fn is_hopeless(sample: &Sample, has_been_answered: bool) -> bool {
-    let only_too_long =
-        sample.failed_with(FailureKind::Overflow) || sample.failed_with(FailureKind::Truncated);
-    sample.step.stage.is_none() && sample.failure.is_some() && !(only_too_long && has_been_answered)
 }

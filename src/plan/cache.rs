@@ -1,11 +1,151 @@
 //! Which cache patterns to run, and how.
 
-use anyhow::Result;
+use std::path::PathBuf;
 
-use super::File;
-use crate::record::{CachePlan, Pattern};
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use serde::Deserialize;
+
+use super::file::{self, Scalar};
+use super::tokens::parse_count;
+use super::{File, PlanFlags, within};
+use crate::record::{Api, CachePlan, Command, Pattern, Plan, Target, Variant};
+
+const DEFAULT_DEPTH: u64 = 32 * 1024;
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Patterns")]
+pub struct CacheFlags {
+    /// Run only these [default: all but fork and restore]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    patterns: Vec<Pattern>,
+    /// Replay captured chat requests instead: JSON Lines or an array
+    #[arg(long, value_name = "FILE")]
+    requests: Option<PathBuf>,
+    /// Keep even the few words around a difference out of the result
+    #[arg(long)]
+    no_excerpts: bool,
+    /// For switch: how many conversations to try to keep warm [default: 2]
+    #[arg(long, value_name = "N")]
+    conversations: Option<u64>,
+    /// For regenerate: the length of the reply that is thrown away [default: 1600]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    regenerate_tokens: Option<u64>,
+    /// For fork: the tokens in each suffix [default: 128,1024]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_count)]
+    suffix_lengths: Vec<u64>,
+    /// For fork: the tokens of a suffix left to compute when the rest is cached [default: 16]
+    #[arg(long, value_name = "N", value_parser = parse_count)]
+    tail_tokens: Option<u64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CacheTable {
+    #[serde(deserialize_with = "file::targets")]
+    targets: Option<Vec<Target>>,
+    patterns: Option<Vec<Pattern>>,
+    #[serde(deserialize_with = "file::count")]
+    conversations: Option<u64>,
+    #[serde(deserialize_with = "file::count")]
+    regenerate_tokens: Option<u64>,
+    suffix_lengths: Option<Vec<Scalar>>,
+    #[serde(deserialize_with = "file::count")]
+    tail_tokens: Option<u64>,
+}
+
+/// The plan of `ctxdive cache`.
+pub fn resolve(server: Variant, flags: &PlanFlags, own: &CacheFlags, file: &File) -> Result<Plan> {
+    let ladder_only = [
+        ("--cold", flags.cold),
+        ("--rounds", flags.rounds > Some(1)),
+        ("--concurrency", flags.concurrency > Some(1)),
+    ];
+    for (flag, given) in ladder_only {
+        ensure!(!given, "{flag} does not apply to the cache patterns; use it with `ctxdive run`");
+    }
+    ensure!(
+        flags.api == Api::Chat,
+        "the cache patterns are conversations, so they need --api chat"
+    );
+    let mut plan = super::resolve(Command::Cache, vec![server], flags, file)?;
+    if flags.targets.is_none() {
+        plan.ladder.targets = super::tokens::in_climbing_order(
+            file.cache.targets.clone().unwrap_or(vec![Target::Tokens(DEFAULT_DEPTH)]),
+        )?;
+    }
+    let depths: Option<Vec<_>> = plan
+        .ladder
+        .targets
+        .iter()
+        .map(|target| target.tokens())
+        .filter(|&depth| depth != Some(0))
+        .collect();
+    let depths = depths
+        .filter(|depths| !depths.is_empty())
+        .context("the cache patterns need depths such as 32k, not 0 or max")?;
+    let patterns = match (own.patterns.as_slice(), &own.requests) {
+        ([], Some(_)) => &[],
+        ([], None) => file.cache.patterns.as_deref().unwrap_or(&Pattern::DEFAULT),
+        (chosen, _) => chosen,
+    };
+    let cache = with_flags(patterns, depths, own, file)?;
+    ensure!(cache.trials().next().is_some(), "there are no patterns to run");
+    (plan.climbs, plan.rounds, plan.ladder.recall, plan.ladder.cold) = (false, 1, false, false);
+    Ok(Plan { cache: Some(cache), ..plan })
+}
 
 /// These patterns at these depths, with the file's settings for the rest.
-pub fn of_patterns(patterns: &[Pattern], depths: Vec<u64>, _file: &File) -> Result<CachePlan> {
-    Ok(CachePlan { patterns: patterns.to_vec(), depths })
+pub fn of_patterns(patterns: &[Pattern], depths: Vec<u64>, file: &File) -> Result<CachePlan> {
+    with_flags(patterns, depths, &CacheFlags::default(), file)
+}
+
+fn with_flags(
+    patterns: &[Pattern],
+    depths: Vec<u64>,
+    flags: &CacheFlags,
+    file: &File,
+) -> Result<CachePlan> {
+    let (given, default) = (&file.cache, File::built_in().cache);
+    let mut patterns = patterns.to_vec();
+    patterns.sort();
+    patterns.dedup();
+    let written =
+        given.suffix_lengths.iter().chain(&default.suffix_lengths).next().into_iter().flatten();
+    let suffix_lengths = match flags.suffix_lengths.as_slice() {
+        [] => written
+            .map(|length| parse_count(&length.0))
+            .collect::<Result<_>>()
+            .context("in suffix_lengths")?,
+        typed => typed.to_vec(),
+    };
+    let tail_tokens = within(
+        "tail tokens",
+        flags.tail_tokens.or(given.tail_tokens).or(default.tail_tokens),
+        1..=65_536,
+    )?;
+    // A suffix opens with a line of its own and ends with a question.
+    let least = tail_tokens + 32;
+    ensure!(
+        suffix_lengths.iter().min() >= Some(&least),
+        "each suffix needs at least {least} tokens, 32 more than its tail"
+    );
+    Ok(CachePlan {
+        patterns,
+        depths,
+        conversations: within(
+            "conversations",
+            flags.conversations.or(given.conversations).or(default.conversations),
+            2..=256,
+        )? as usize,
+        regenerate_tokens: within(
+            "regenerate tokens",
+            flags.regenerate_tokens.or(given.regenerate_tokens).or(default.regenerate_tokens),
+            1..=65_536,
+        )?,
+        suffix_lengths,
+        tail_tokens,
+        requests: flags.requests.clone(),
+        excerpts: !flags.no_excerpts,
+    })
 }

@@ -21,6 +21,7 @@ const LIMIT_MIB: u64 = 4;
 pub struct File {
     pub server: Option<String>,
     pub ladder: LadderTable,
+    pub cache: super::cache::CacheTable,
     pub expect: ExpectTable,
     pub servers: BTreeMap<String, ServerTable>,
     pub telemetry: super::telemetry::TelemetryTable,
@@ -59,6 +60,7 @@ pub struct ExpectTable {
     pub min_decode_tps: Option<f64>,
     #[serde(deserialize_with = "share")]
     pub min_recall: Option<f64>,
+    pub patterns: Vec<crate::record::Pattern>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -178,7 +180,7 @@ fn share<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
     })
 }
 
-fn targets<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Target>>, D::Error> {
+pub fn targets<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Target>>, D::Error> {
     let items = match toml::Value::deserialize(from)? {
         toml::Value::Array(items) => items,
         single => vec![single],

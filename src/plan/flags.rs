@@ -32,6 +32,9 @@ pub struct PlanFlags {
     /// prose, code, logs, or your own file or folder [default: prose]
     #[arg(long, value_name = "NAME|PATH")]
     pub corpus: Option<String>,
+    /// Climb this many separate contexts at once [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub concurrency: Option<u16>,
     /// Fill every timed request from nothing instead of reusing the cached prefix
     #[arg(long)]
     pub cold: bool,

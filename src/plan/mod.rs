@@ -96,11 +96,12 @@ pub fn resolve(
             min_reuse: limits.min_reuse,
             min_decode_tps: limits.min_decode_tps,
             min_recall: limits.min_recall,
+            patterns: limits.patterns.clone(),
         },
     })
 }
 
-fn within(name: &str, value: Option<u64>, range: RangeInclusive<u64>) -> Result<u64> {
+pub fn within(name: &str, value: Option<u64>, range: RangeInclusive<u64>) -> Result<u64> {
     let value = value.unwrap_or_default();
     ensure!(
         range.contains(&value),

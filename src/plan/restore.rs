@@ -31,7 +31,8 @@ pub fn restore_secrets(stored: &Plan, flags: &AccessFlags) -> Result<Plan> {
                         server.name
                     )
                 })?;
-            (server.url, server.launch) = (whole.url, whole.launch);
+            (server.url, server.launch, server.fallbacks) =
+                (whole.url, whole.launch, whole.fallbacks);
         }
     }
     Ok(plan)
@@ -40,8 +41,11 @@ pub fn restore_secrets(stored: &Plan, flags: &AccessFlags) -> Result<Plan> {
 /// The file's server that differs from the stored one in its secrets alone.
 fn in_file(stored: &Variant, file: &File) -> Option<Variant> {
     let names = file.servers.keys().chain(&file.server);
-    names.filter_map(|name| variant::named(Some(name), file).ok()).find(|candidate| {
-        let public = public_variant(candidate);
-        public.url == stored.url && public.launch == stored.launch
-    })
+    names
+        .filter_map(|name| variant::named(Some(name), file).ok())
+        .chain(super::sweep::variants_in(file))
+        .find(|candidate| {
+            let public = public_variant(candidate);
+            public.url == stored.url && public.launch == stored.launch
+        })
 }

@@ -18,7 +18,8 @@ pub const THREE_FACTS: usize = 7000;
 /// A nonce, a prefix of the document, and a closing question.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Prompt {
-    pub nonce: String,
+    /// Holds the nonce.
+    pub opening: String,
     /// In bytes of the document.
     pub end: usize,
     pub question: String,
@@ -83,8 +84,8 @@ impl Document {
     /// The prompt's text from a boundary of the document on. From 0 it includes the nonce.
     pub fn text_from(&mut self, start: usize, prompt: &Prompt) -> String {
         let end = self.boundary(prompt.end);
-        let opening = if start == 0 { format!("Run {}.\n\n", prompt.nonce) } else { String::new() };
-        [&opening, &self.text[start..end], "\n\n", &prompt.question].concat()
+        let opening = if start == 0 { prompt.opening.as_str() } else { "" };
+        [opening, &self.text[start..end], "\n\n", &prompt.question].concat()
     }
 
     /// The fact nearest to that part of the first `end` bytes.

@@ -209,7 +209,7 @@ mod tests {
             let mut last: Option<Counted> = None;
             for (index, target) in targets.into_iter().enumerate() {
                 let end = last.as_ref().map_or(0, |last| last.prompt.end);
-                let prompt = Prompt { nonce: "a1".into(), end, question: format!("Write poem {index}.") };
+                let prompt = Prompt { opening: "Run a1.\n".into(), end, question: format!("Write poem {index}.") };
                 let mut fitter = Fitter::new(&Gpt2, &mut document, 1.0);
                 let start = fitter.count(last.as_ref(), prompt).now_or_never().unwrap().unwrap();
                 let landed = fitter.land(start, target).now_or_never().unwrap().unwrap();

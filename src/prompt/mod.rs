@@ -1,5 +1,6 @@
 //! Corpora, planted facts, and fitting text to a token count. The same seed gives the same text.
 
+mod capture;
 mod corpus;
 mod document;
 mod estimate;
@@ -7,6 +8,7 @@ mod facts;
 mod fit;
 mod generate;
 
+pub use capture::Capture;
 pub use corpus::Corpus;
 pub use document::{Document, Prompt, THREE_FACTS, TWO_FACTS};
 pub use estimate::{Calibration, estimate_tokens};

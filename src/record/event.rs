@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Dialect, Failure, Sample, Sent, Step, Telemetry};
+use super::{Dialect, Failure, Sample, Sent, Step, Telemetry, Trial, TrialEnd};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
@@ -48,6 +48,10 @@ pub enum Event {
         gpus: String,
     },
     Telemetry(Telemetry),
+    TrialEnded {
+        trial: Trial,
+        end: TrialEnd,
+    },
     Note(Note),
     ServerExited(ServerExit),
     /// The server could not be started, reached or warmed up. A resume tries again.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::{
-    Entry, Event, Failure, Identity, Moment, Note, Run, Sample, ServerExit, Telemetry, VisitId,
+    Entry, Event, Failure, Identity, Moment, Note, Run, Sample, ServerExit, Telemetry, Trial,
+    TrialEnd, VisitId,
 };
 
 #[derive(Clone, Debug)]
@@ -18,7 +19,11 @@ pub struct Visit {
     /// How many times it was opened.
     pub epoch: u32,
     pub identity: Option<Identity>,
+    /// The warm-ups and the ladder.
     pub samples: Vec<Sample>,
+    /// The requests of the cache patterns.
+    pub probes: Vec<Sample>,
+    pub trials: BTreeMap<Trial, TrialEnd>,
     pub gpu_before: BTreeMap<usize, String>,
     pub gpu_after: BTreeMap<usize, String>,
     pub telemetry: Vec<Telemetry>,
@@ -42,8 +47,18 @@ impl Record {
             Event::Opened => {
                 visit.epoch += 1;
                 visit.abandoned = None;
+                // An unfinished trial starts again, since its cache and its replies are gone.
+                let ended = |sample: &Sample| {
+                    sample
+                        .probe
+                        .as_ref()
+                        .is_some_and(|probe| visit.trials.contains_key(&probe.trial))
+                };
+                visit.probes.retain(ended);
             }
             Event::Server(identity) => visit.identity = Some(identity),
+            Event::TrialEnded { trial, end } => drop(visit.trials.insert(trial, end)),
+            Event::Sample(sample) if sample.probe.is_some() => visit.probes.push(*sample),
             Event::Sample(sample) => visit.samples.push(*sample),
             Event::GpuSnapshot { stage, moment: Moment::Before, gpus } => {
                 visit.gpu_before.entry(stage).or_insert(gpus);

@@ -213,4 +213,6 @@ pub struct Expect {
     pub min_reuse: Option<f64>,
     pub min_decode_tps: Option<f64>,
     pub min_recall: Option<f64>,
+    /// Cache patterns that must keep their cache, besides those that always must.
+    pub patterns: Vec<super::Pattern>,
 }

@@ -34,6 +34,8 @@ pub enum Role {
     Control,
     /// Asks whether a stalled server has recovered.
     Ping,
+    /// A request of a cache pattern.
+    Pattern,
 }
 
 impl Role {
@@ -91,6 +93,8 @@ pub struct Sample {
     pub failure: Option<Failure>,
     /// For a checked question. Null there means that the model ran out of room to think.
     pub correct: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<super::Probe>,
     /// The same step on the other streams, sent at the same moment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub peers: Vec<Sample>,
@@ -154,9 +158,17 @@ pub struct Reply {
     pub progress: Vec<(u64, f64)>,
     /// Other requests ran on the server at the same time.
     pub shared: bool,
+    /// With several streams: what this one made while all of them were decoding.
+    pub overlap: Option<Overlap>,
     pub reasoned: bool,
     /// The share of the text that repeats earlier text of the same reply.
     pub repetition: f64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Overlap {
+    pub seconds: f64,
+    pub tokens: u64,
 }
 
 impl Reply {
@@ -234,6 +246,13 @@ pub enum FailureKind {
     /// The server has several, which makes this a mistake of usage.
     ModelNotChosen,
     Other,
+}
+
+impl FailureKind {
+    /// Whether a shorter prompt would have done.
+    pub fn is_too_long(self) -> bool {
+        matches!(self, Self::Overflow | Self::Truncated)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,10 +1,136 @@
 //! The report of `ctxdive cache`.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::Report;
-use crate::record::Record;
+use super::ladder::{is_about_its_row, marked};
+use super::page::{self, Page, Table};
+use crate::analysis::cache::{CacheResult, CacheRow, CacheStatus, Fork};
+use crate::record::{Pattern, Record};
+use crate::text::{duration, figure, grouped, short_depth};
 
-pub fn report(_record: &Record) -> Result<Report> {
-    bail!("not built yet")
+/// A long replay shows only its costliest requests. `cache.json` has them all.
+const MOST_REPLAYED: usize = 24;
+
+pub fn report(record: &Record) -> Result<Report> {
+    let result = CacheResult::of(record);
+    let server = record.visits.values().find_map(|visit| visit.identity.as_ref());
+    let (rows, left_out) = shown(&result.rows);
+    let several_depths = record.run.plan.cache.as_ref().is_some_and(|cache| cache.depths.len() > 1);
+    let label = |row: &CacheRow| match several_depths && row.pattern != Pattern::Replay {
+        true => format!("{} at {}", name(row), short_depth(row.depth)),
+        false => name(row),
+    };
+    let labelled = rows.iter().flat_map(|row| {
+        row.findings.iter().map(move |finding| {
+            ((server.is_some() && is_about_its_row(finding.kind)).then(|| label(row)), finding)
+        })
+    });
+    let forks = rows.iter().filter_map(|row| row.fork.as_ref()).map(fork_table);
+    let page = Page {
+        verdict: result.headline.clone(),
+        subjects: Vec::from_iter(server.map(page::describe)),
+        tables: server.map(|_| table(&rows, left_out)).into_iter().chain(forks).collect(),
+        findings: page::findings(labelled),
+    };
+    Report::new("cache.json", &result.rows, page, result.outcome)
+}
+
+fn shown(rows: &[CacheRow]) -> (Vec<&CacheRow>, usize) {
+    let mut replayed: Vec<_> =
+        (0..rows.len()).filter(|&index| rows[index].pattern == Pattern::Replay).skip(1).collect();
+    replayed.sort_by_key(|&index| {
+        std::cmp::Reverse((
+            rows[index].status == CacheStatus::Failed,
+            rows[index].missed_tokens,
+            rows[index].blame.is_some(),
+        ))
+    });
+    let hidden: std::collections::HashSet<_> = replayed.into_iter().skip(MOST_REPLAYED).collect();
+    (
+        rows.iter()
+            .enumerate()
+            .filter(|(index, _)| !hidden.contains(index))
+            .map(|(_, row)| row)
+            .collect(),
+        hidden.len(),
+    )
+}
+
+fn name(row: &CacheRow) -> String {
+    row.case.as_ref().map_or(row.pattern.to_string(), |case| format!("{} {case}", row.pattern))
+}
+
+fn table(rows: &[&CacheRow], left_out: usize) -> Table {
+    let word = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();
+    let expects = |row: &CacheRow| row.expected_cache_n > Some(0);
+    let mut table = Table::default();
+    table.add("pattern", "", rows, |row| Some(name(row)));
+    table.add("depth", "tokens", rows, |row| row.effective_depth.map(grouped));
+    table.add("reusable", "tokens", rows, |row| {
+        Some(marked(grouped(row.expected_cache_n?), row.expected_source.filter(|_| expects(row))))
+    });
+    table.add("reused", "tokens", rows, |row| row.cache_n.map(grouped));
+    table
+        .add("lost", "tokens", rows, |row| row.missed_tokens.filter(|_| expects(row)).map(grouped));
+    table.add("lost", "time", rows, |row| {
+        row.missed_seconds.filter(|&seconds| seconds >= 0.0005).map(duration)
+    });
+    if table.add("reply", "lost", rows, |row| {
+        Some(format!("{}/{}", row.reply_missed_tokens?, row.reply_tokens?))
+    }) {
+        table
+            .notes
+            .push("Reply lost is how much of the model's last reply was computed again.".into());
+    }
+    table.add("verdict", "", rows, |row| match row.status {
+        CacheStatus::Ok if !expects(row) => Some("cold".into()),
+        CacheStatus::Ok => {
+            Some(row.reuse.map_or("shallow".into(), |reuse| marked(word(&reuse), row.reuse_source)))
+        }
+        CacheStatus::NotApplicable => Some("n/a".into()),
+        other => Some(word(&other)),
+    });
+    table.add("cause", "", rows, |row| match row.rounding {
+        Some(rounding) => word(&rounding).split('(').next().map(str::to_owned),
+        None => row.blame.map(|layer| word(&layer)),
+    });
+    if table.rows().flatten().any(|cell| cell.starts_with('~')) {
+        table.notes.push("~ marks what is inferred.".into());
+    }
+    if left_out > 0 {
+        table.notes.push(format!(
+            "cache.json has {} more requests, which lost no more than these.",
+            grouped(left_out as u64)
+        ));
+    }
+    let slots = rows.iter().filter_map(|row| row.slot);
+    table.notes.extend(slots.filter_map(|slot| {
+        Some(format!(
+            "Saving {} bytes took {}, and restoring them {}.",
+            grouped(slot.bytes?),
+            duration(slot.save_s),
+            duration(slot.restore_s?)
+        ))
+    }));
+    table
+}
+
+fn fork_table(fork: &Fork) -> Table {
+    let ways: Vec<_> = fork.median_seconds.iter().collect();
+    let mut table = Table::default();
+    table.add("fork", "", &ways, |(way, _)| Some(format!("{way:?}").to_lowercase()));
+    table.add("computed", "tokens", &ways, |(way, _)| fork.computed_tokens[way].map(grouped));
+    table.add("waiting", "", &ways, |(_, phases)| phases.waiting.map(duration));
+    table.add("prefill", "", &ways, |(_, phases)| phases.prefill.map(duration));
+    table.add("decode", "", &ways, |(_, phases)| phases.decode.map(duration));
+    table.notes.push("Medians, summed over the suffixes: from nothing, from the cached prefix, and with only a tail left.".into());
+    table.notes.extend(fork.winners_match.zip(fork.max_probability_delta).map(|(same, delta)| {
+        format!(
+            "{} first tokens win, and probabilities differ by at most {}.",
+            if same { "The same" } else { "Different" },
+            figure(delta)
+        )
+    }));
+    table
 }

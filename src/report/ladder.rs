@@ -35,7 +35,7 @@ fn page(record: &Record, result: &RunResult) -> Page {
 }
 
 /// The others are about the whole visit, although they sit on one of its rows.
-fn is_about_its_row(kind: Kind) -> bool {
+pub fn is_about_its_row(kind: Kind) -> bool {
     use Kind::*;
     !matches!(
         kind,
@@ -69,6 +69,11 @@ fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
     }
     table.add("prefill", "tok/s", rows, |row| rate(row.prefill_tps));
     table.add("decode", "tok/s", rows, |row| rate(row.decode_tps));
+    if table.add("total", "tok/s", rows, |row| rate(row.concurrency.as_ref()?.total_tps)) {
+        table
+            .notes
+            .push("Decode is for each stream and total for all, while all of them decode.".into());
+    }
     table.add("first", "token", rows, |row| time(row.ttft_s.or(row.cold_ttft_s)));
     table.add("drafts", "taken", rows, drafts);
     table.add("recall", "", rows, |row| {
@@ -92,7 +97,7 @@ fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
     table
 }
 
-fn marked(text: String, source: Option<Source>) -> String {
+pub fn marked(text: String, source: Option<Source>) -> String {
     if source == Some(Source::Inferred) { format!("~{text}") } else { text }
 }
 

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::page;
 use crate::analysis::rates;
-use crate::record::{Entry, Event, Record, Role, Sample, Step};
+use crate::record::{Entry, Event, Record, Role, Sample, Step, Visit};
 use crate::server::Progress;
 use crate::text::{duration, figure, grouped, printable, short_depth};
 
@@ -51,11 +51,15 @@ impl Display {
         match &entry.event {
             Event::Opened if plan.variants.len() * plan.rounds > 1 => {
                 let name = &plan.variants[entry.visit.variant].name;
-                self.line(&format!(
-                    "{:>15}  {name}, round {} of {}",
-                    "visit",
+                let (round, left) = (
                     entry.visit.round + 1,
-                    plan.rounds
+                    time_left(record).map(|left| format!(", about {} left", duration(left))),
+                );
+                self.line(&format!(
+                    "{:>15}  {name}, round {round} of {}{}",
+                    "visit",
+                    plan.rounds.max(round),
+                    left.unwrap_or_default()
                 ));
             }
             Event::Launched { log, .. } => {
@@ -87,8 +91,12 @@ impl Display {
                 state.pace = seconds
                     .map(|seconds| sample.new_tokens() as f64 / seconds.value)
                     .or(state.pace);
-                if sample.step.stage.is_some() {
-                    self.line(&format!("{}  {}", label(record, &sample.step), outcome(sample)));
+                let name = match &sample.probe {
+                    Some(probe) => format!("{:>15}", probe.trial.pattern.to_string()),
+                    None => label(record, &sample.step),
+                };
+                if sample.step.stage.is_some() || sample.probe.is_some() {
+                    self.line(&format!("{name}  {}", outcome(sample)));
                 }
             }
             _ => {}
@@ -147,6 +155,20 @@ impl Display {
     pub fn clear(&self) {
         self.bar.finish_and_clear();
     }
+}
+
+/// By how long the finished visits took, from the first request of each to its last.
+fn time_left(record: &Record) -> Option<f64> {
+    let span = |visit: &Visit| {
+        let (first, last) = (visit.samples.first()?, visit.samples.last()?);
+        Some((last.started_at - first.started_at).as_seconds_f64() + last.wall_s)
+    };
+    let ended =
+        || record.visits.values().filter(|visit| visit.finished || visit.abandoned.is_some());
+    let to_do = (record.run.plan.variants.len() * record.run.plan.rounds)
+        .checked_sub(ended().count() + 1)?
+        + 1;
+    Some((rates::median(ended().filter_map(span))? * to_do as f64).ceil())
 }
 
 fn label(record: &Record, step: &Step) -> String {

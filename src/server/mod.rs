@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, Utc};
 use serde_json::{Map, Value, json};
 
+pub use dialect::SlotAction;
 pub use http::{Http, is_loopback};
 pub use output::Output;
 pub use stream::Progress;
@@ -44,11 +45,32 @@ pub struct Request {
     pub temperature: f64,
     /// llama.cpp's slot to pin.
     pub slot: Option<usize>,
+    /// Further fields of a chat request, such as `tools`.
+    pub fields: Map<String, Value>,
+    pub isolation: Option<Isolation>,
+    /// Asks for the ids of the generated tokens, where the server gives them.
+    pub wants_token_ids: bool,
+    pub wants_probabilities: bool,
+}
+
+/// Keeps a request from the cache without changing its tokens.
+#[derive(Clone, Debug)]
+pub enum Isolation {
+    Cold,
+    /// Shares only with requests under the same name, on servers that keep every prefix.
+    Namespace(String),
+}
+
+/// A prompt as the model gets it.
+#[derive(Clone)]
+pub struct Rendered {
+    pub text: String,
+    pub tokens: Vec<u32>,
 }
 
 impl Request {
-    pub fn from_user(text: &str) -> Self {
-        Self { messages: vec![json!({"role": "user", "content": text})], ..Self::default() }
+    pub fn from_user(text: impl Into<String>) -> Self {
+        Self { messages: vec![user_message(text)], ..Self::default() }
     }
 
     /// What `--api completion` sends.
@@ -59,6 +81,12 @@ impl Request {
             .collect::<Vec<_>>()
             .join("\n\n")
     }
+}
+
+pub fn user_message(text: impl Into<String>) -> Value {
+    let mut message = json!({"role": "user"});
+    message["content"] = Value::String(text.into());
+    message
 }
 
 /// How long a request may show no progress, before its first token and after.
@@ -136,6 +164,55 @@ impl Server {
         dialect::tokenize(self, request).await
     }
 
+    /// None where the server cannot show it.
+    pub async fn render(&self, request: &Request) -> Option<Rendered> {
+        if self.counts_exactly { dialect::render(self, request).await.ok() } else { None }
+    }
+
+    pub async fn detokenize(&self, tokens: &[u32]) -> Option<String> {
+        dialect::detokenize(self, tokens).await.ok()
+    }
+
+    /// Whether requests can have an [`Isolation`].
+    pub fn can_isolate(&self) -> bool {
+        matches!(
+            self.dialect,
+            Dialect::LlamaCpp | Dialect::IkLlamaCpp | Dialect::Vllm | Dialect::Sglang
+        )
+    }
+
+    /// Gives the bytes that were written or read.
+    pub async fn act_on_slot(
+        &self,
+        slot: usize,
+        action: SlotAction,
+    ) -> Result<Option<u64>, Failure> {
+        dialect::act_on_slot(self, slot, action).await
+    }
+
+    /// With no other request of ours running, whatever else the server does is someone else's, and
+    /// what its counters gain can be ours.
+    pub async fn generate_alone(
+        &self,
+        request: &Request,
+        patience: Patience,
+        watch: &dyn Fn(Progress),
+    ) -> Exchange {
+        let was_busy = dialect::is_busy(self).await;
+        let meters = match dialect::meter_names(self.dialect) {
+            Some(names) => Meters::read(&self.http, names).await,
+            None => None,
+        };
+        let mut exchange = self.generate(request, patience, watch).await;
+        if let Ok((reply, _)) = &mut exchange.result {
+            reply.shared = was_busy;
+            if let Some(meters) = meters {
+                meters.complete(&self.http, reply).await;
+            }
+        }
+        exchange
+    }
+
     pub async fn generate(
         &self,
         request: &Request,
@@ -145,13 +222,9 @@ impl Server {
         let dialect::Wire { path, mut required, optional } = dialect::wire(self, request);
         required.extend(optional.into_iter().filter(|(name, _)| !self.refused(name)));
         let body = self.with_extra_body(required);
-        let was_busy = dialect::is_busy(self).await;
-        let meters = match dialect::meter_names(self.dialect) {
-            Some(names) => Meters::read(&self.http, names).await,
-            None => None,
-        };
+
         let (mut began, mut retries) = (Instant::now(), Vec::new());
-        let mut result = match self
+        let result = match self
             .http
             .open(self.http.url(path), Some(&body), patience.prefill, &mut retries)
             .await
@@ -163,12 +236,7 @@ impl Server {
             Err(failure) => Err(failure),
         };
         let (wall, ended_at) = (began.elapsed(), Utc::now());
-        if let Ok((reply, _)) = &mut result {
-            reply.shared = was_busy;
-            if let Some(meters) = meters {
-                meters.complete(&self.http, reply).await;
-            }
-        }
+
         Exchange { started_at: ended_at - wall, wall_s: wall.as_secs_f64(), retries, result }
     }
 

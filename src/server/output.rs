@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use serde_json::{Value, json};
+
 use crate::record::ClientClock;
 
 /// Text that spans less than this was most likely held back and sent at once.
@@ -14,7 +16,22 @@ pub struct Output {
     /// As sent, with any `<think>` block that the server left in it.
     pub content: String,
     pub reasoning: String,
+    /// The key under which the reasoning came, which is the one to send it back under.
+    pub reasoning_key: &'static str,
+    pub tool_calls: Vec<ToolCall>,
+    /// Incomplete where a server's parser holds tokens back.
+    pub token_ids: Vec<u32>,
+    /// The likeliest first tokens, with their probabilities.
+    pub first_choices: Vec<(String, f64)>,
     pieces: Vec<Piece>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// JSON, as it was emitted.
+    pub arguments: String,
 }
 
 #[derive(Debug)]
@@ -38,6 +55,29 @@ impl Output {
                 content_bytes,
             });
         }
+    }
+
+    /// The reply as a client sends it back in the next request.
+    pub fn as_message(&self) -> Value {
+        let mut message = json!({"role": "assistant", "content": self.content});
+        if !self.reasoning.is_empty() {
+            message[self.reasoning_key] = self.reasoning.as_str().into();
+        }
+        let call = |call: &ToolCall| json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}});
+        if !self.tool_calls.is_empty() {
+            message["tool_calls"] = self.tool_calls.iter().map(call).collect();
+        }
+        message
+    }
+
+    /// When the first and the last chunk in this span came.
+    pub fn chunks_within(&self, start: f64, end: f64) -> Option<(f64, f64)> {
+        let mut times = self
+            .pieces
+            .iter()
+            .map(|piece| piece.seconds)
+            .filter(|seconds| (start..=end).contains(seconds));
+        times.next().zip(times.next_back())
     }
 
     pub fn chunks(&self) -> usize {

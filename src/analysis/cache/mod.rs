@@ -1,26 +1,289 @@
 //! The rows of `cache.json`.
 
+mod findings;
+mod fork;
+mod result;
+mod rounding;
+
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use fork::Fork;
+pub use result::CacheResult;
+use rounding::Rounding;
+
 use super::Finding;
-use super::reuse::Reuse;
-use crate::record::{Pattern, Plan, Visit};
+use super::rates::{self, Source};
+use super::reuse::{self, FULL_MISS, ROUNDING, Reuse, Stopwatch};
+use crate::record::{
+    Difference, Layer, Pattern, Plan, Probe, Purpose, Sample, SavedSlot, Trial, TrialEnd, Visit,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CacheStatus {
+    Ok,
+    NotApplicable,
+    Failed,
+    Skipped,
+}
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct CacheRow {
     pub pattern: Pattern,
     /// Tells a pattern's rows apart, where it has several.
     pub case: Option<String>,
+    /// The target, or for a replayed request its own length.
     pub depth: u64,
+    /// What could have been reused of the prompt before, had no layer changed it.
     pub expected_cache_n: Option<u64>,
     pub cache_n: Option<u64>,
     pub missed_tokens: Option<u64>,
     pub missed_seconds: Option<f64>,
     pub reuse: Option<Reuse>,
+    pub status: CacheStatus,
+    pub blame: Option<Layer>,
+    pub difference: Option<Difference>,
+    /// Why a loss is no fault.
+    pub rounding: Option<Rounding>,
+    /// Of the model's last reply, where that was sent back.
+    pub reply_tokens: Option<u64>,
+    pub reply_missed_tokens: Option<u64>,
+    pub reply_recomputed: Option<bool>,
+    pub effective_depth: Option<u64>,
+    pub prefill_s: Option<f64>,
+    pub reuse_source: Option<Source>,
+    pub expected_source: Option<Source>,
+    /// Whether the conversation's own code came back, where it was asked for.
+    pub correct: Option<bool>,
+    /// On the last row of `switch`.
+    pub warm_conversations: Option<usize>,
+    pub slot: Option<SavedSlot>,
+    #[serde(flatten)]
+    pub fork: Option<Fork>,
     pub findings: Vec<Finding>,
 }
 
-pub fn rows(_plan: &Plan, _visit: &Visit) -> Vec<CacheRow> {
-    Vec::new()
+/// One trial's requests, each with its relation to the one before.
+struct Tried<'a> {
+    trial: Trial,
+    probes: Vec<(&'a Sample, &'a Probe)>,
+    /// None while it is unfinished.
+    end: Option<&'a TrialEnd>,
+}
+
+pub fn rows(plan: &Plan, visit: &Visit) -> Vec<CacheRow> {
+    let Some(cache) = &plan.cache else { return Vec::new() };
+    let mut by_trial: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (sample, probe) in
+        visit.probes.iter().filter_map(|sample| Some((sample, sample.probe.as_ref()?)))
+    {
+        by_trial.entry(probe.trial).or_default().push((sample, probe));
+    }
+    let judge = Judge::new(visit);
+    let mut rows = Vec::new();
+    for trial in cache.trials() {
+        let tried = Tried {
+            trial,
+            probes: by_trial.remove(&trial).unwrap_or_default(),
+            end: visit.trials.get(&trial),
+        };
+        let mut own = judge.rows_of(&tried);
+        if let Some(last) = own.last_mut() {
+            last.fork = Fork::of(cache, &tried).filter(|_| last.status == CacheStatus::Ok);
+        }
+        findings::add(cache, visit, &tried, &mut own);
+        rows.extend(own);
+    }
+    rows
+}
+
+struct Judge {
+    /// By depth, for servers that report no cached count.
+    stopwatches: BTreeMap<u64, Stopwatch>,
+    block: Option<u64>,
+}
+
+impl Judge {
+    fn new(visit: &Visit) -> Self {
+        let overhead = Stopwatch::overhead(visit.samples.iter().chain(&visit.probes));
+        let mut fills: Vec<_> = visit
+            .probes
+            .iter()
+            .filter(|sample| sample.sent.expected_cache_n == 0 && sample.failure.is_none())
+            .collect();
+        // The deepest of each depth's fills comes last, and is the one kept.
+        fills.sort_by_key(|fill| fill.depth());
+        let watch = |fill: &Sample| {
+            Some((fill.probe.as_ref()?.trial.depth, Stopwatch::new(overhead, fill, fill)?))
+        };
+        Self {
+            stopwatches: fills.into_iter().filter_map(watch).collect(),
+            block: rounding::block_size(visit),
+        }
+    }
+
+    fn rows_of(&self, tried: &Tried) -> Vec<CacheRow> {
+        let not_applicable = tried.end.is_some_and(|end| end.not_applicable.is_some());
+        let worst_fork = fork::worst(tried).filter(|_| tried.end.is_some());
+        let gets_a_row = |(sample, probe): &&(&Sample, &Probe)| {
+            matches!(probe.purpose, Purpose::Row(_))
+                || sample.failure.is_some()
+                || worst_fork.is_some_and(|worst| std::ptr::eq(worst, *sample))
+        };
+        let mut rows: Vec<_> = tried
+            .probes
+            .iter()
+            .filter(gets_a_row)
+            .map(|(sample, probe)| self.row(sample, probe))
+            .collect();
+        if not_applicable || rows.is_empty() {
+            return vec![blank(
+                tried.trial,
+                if not_applicable { CacheStatus::NotApplicable } else { CacheStatus::Skipped },
+            )];
+        }
+        let warm = rows
+            .iter()
+            .take_while(|row| matches!(row.reuse, Some(Reuse::Full | Reuse::Rounded)))
+            .count();
+        let is_known = rows
+            .get(warm)
+            .is_none_or(|row| matches!(row.reuse, Some(Reuse::Lost | Reuse::Partial)));
+        let control = tried
+            .probes
+            .iter()
+            .find(|(_, probe)| probe.purpose == Purpose::Control)
+            .map(|(sample, probe)| self.row(sample, probe));
+        if let Some(last) = rows.last_mut() {
+            // The conversation that ran last is warm too.
+            last.warm_conversations =
+                (tried.trial.pattern == Pattern::Switch && is_known).then_some(warm + 1);
+            last.slot = tried
+                .end
+                .and_then(|end| end.slot)
+                .filter(|_| tried.trial.pattern == Pattern::Restore);
+            // A hit proves a restore only if the control, which was not restored, missed.
+            let missed = |row: &CacheRow| {
+                row.cache_n
+                    .zip(row.expected_cache_n)
+                    .is_some_and(|(cached, expected)| cached * 4 < expected)
+            };
+            if last.slot.is_some() && !missed(last) && !control.as_ref().is_some_and(missed) {
+                last.reuse = Some(Reuse::Unknown);
+            }
+        }
+        rows
+    }
+
+    fn row(&self, sample: &Sample, probe: &Probe) -> CacheRow {
+        let mut row = blank(probe.trial, CacheStatus::Failed);
+        if let Purpose::Row(case) = &probe.purpose {
+            row.case.clone_from(case);
+        }
+        let Some(reply) = sample.accepted() else {
+            row.findings.extend(sample.failure.as_ref().map(findings::failure));
+            return row;
+        };
+        let (expected, shared, cached) =
+            (probe.reusable_tokens, sample.sent.expected_cache_n, reply.cached_tokens);
+        row.status = CacheStatus::Ok;
+        row.depth =
+            if probe.trial.pattern == Pattern::Replay { sample.depth() } else { probe.trial.depth };
+        (row.expected_cache_n, row.cache_n, row.effective_depth) =
+            (Some(expected), cached, reply.prompt_tokens);
+        row.missed_tokens = cached.map(|cached| expected.saturating_sub(cached));
+        row.missed_seconds = reuse::missed_seconds(reply, expected);
+        row.prefill_s = rates::prefill_seconds(reply).map(|seconds| seconds.value);
+        row.expected_source = Some(if probe.saw_rendered && expected == shared {
+            Source::Server
+        } else {
+            Source::Inferred
+        });
+        row.correct = sample.correct;
+        row.reply_tokens = probe.sent_back.map(|back| back.tokens);
+        row.reply_missed_tokens = row.reply_tokens.zip(cached).map(|(tokens, cached)| {
+            tokens.min((probe.previous_tokens + tokens).saturating_sub(cached))
+        });
+        // A token at the seam with the template may merge with its neighbour.
+        row.reply_recomputed = row.reply_missed_tokens.map(|missed| missed > 1);
+        let by_time =
+            self.stopwatches.get(&probe.trial.depth).and_then(|watch| watch.judge(sample));
+        (row.reuse, row.reuse_source) = match (cached, by_time) {
+            (Some(_), _) => (
+                reuse::classify(expected, cached),
+                Some(if reply.counts_inferred { Source::Inferred } else { Source::Server }),
+            ),
+            // No server can reuse more than the tokens that match.
+            (None, _) if expected > shared + FULL_MISS.max(shared) => {
+                (reuse::classify(expected, Some(shared)), Some(Source::Inferred))
+            }
+            (None, Some(verdict)) => (
+                (verdict == Reuse::Full || expected >= ROUNDING).then_some(verdict),
+                Some(Source::Inferred),
+            ),
+            (None, None) => (reuse::classify(expected, None), None),
+        };
+        let by_server = match cached {
+            Some(cached) => shared.saturating_sub(cached),
+            None => by_time.filter(|&verdict| verdict != Reuse::Full).map_or(0, |_| shared),
+        };
+        row.blame = blame(probe, by_server, expected.saturating_sub(shared), row.reply_recomputed);
+        row.difference = probe.difference.clone().filter(|_| row.blame.is_some());
+        let is_small = row.reuse != Some(Reuse::Lost) && by_server <= ROUNDING;
+        row.rounding = cached
+            .filter(|_| row.blame == Some(Layer::Server) && is_small)
+            .and_then(|cached| Rounding::of(self.block, probe, shared, cached));
+        row
+    }
+}
+
+/// `by_server` tokens matched and were computed again; `upstream` ones no longer matched.
+fn blame(
+    probe: &Probe,
+    by_server: u64,
+    upstream: u64,
+    reply_recomputed: Option<bool>,
+) -> Option<Layer> {
+    let changed_by = probe.difference.as_ref().map(|difference| difference.layer);
+    let reply_lost = probe.sent_back.is_some() && reply_recomputed != Some(false);
+    let matched_reply_lost =
+        reply_recomputed == Some(true) && probe.sent_back.is_some_and(|back| back.verified);
+    match changed_by {
+        // Going back to a checkpoint is the price of the change, but no change explains more.
+        _ if by_server > ROUNDING && by_server > upstream => Some(Layer::Server),
+        Some(layer) if upstream > 0 || reply_lost => Some(layer),
+        _ => (by_server >= FULL_MISS / 2 || matched_reply_lost).then_some(Layer::Server),
+    }
+}
+
+fn blank(trial: Trial, status: CacheStatus) -> CacheRow {
+    CacheRow {
+        pattern: trial.pattern,
+        case: None,
+        depth: trial.depth,
+        expected_cache_n: None,
+        cache_n: None,
+        missed_tokens: None,
+        missed_seconds: None,
+        reuse: None,
+        status,
+        blame: None,
+        difference: None,
+        rounding: None,
+        reply_tokens: None,
+        reply_missed_tokens: None,
+        reply_recomputed: None,
+        effective_depth: None,
+        prefill_s: None,
+        reuse_source: None,
+        expected_source: None,
+        correct: None,
+        warm_conversations: None,
+        slot: None,
+        fork: None,
+        findings: Vec::new(),
+    }
 }

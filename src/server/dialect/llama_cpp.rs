@@ -4,14 +4,21 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Facts, Tokens, Wire, openai, seconds, string};
+use super::{Facts, SlotAction, Tokens, Wire, object, openai, seconds, string};
 use crate::record::{Api, Drafts, Failure};
 use crate::server::stream::Reading;
-use crate::server::{Request, Server};
+use crate::server::{Isolation, Rendered, Request, Server};
 
 pub fn extend(wire: &mut Wire, request: &Request) {
     wire.optional.insert("return_progress".into(), true.into());
     wire.optional.extend(request.slot.map(|slot| ("id_slot".into(), slot.into())));
+    if matches!(request.isolation, Some(Isolation::Cold)) {
+        wire.required.insert("cache_prompt".into(), false.into());
+    }
+    if request.wants_token_ids {
+        // A chat stream gives ids only beside probabilities.
+        wire.optional.insert("n_probs".into(), 1.into());
+    }
 }
 
 pub fn read(event: &Value, reading: &mut Reading) {
@@ -62,26 +69,43 @@ pub async fn describe(server: &Server) -> Facts {
     }
 }
 
-pub async fn render(server: &Server, request: &Request) -> Result<String, Failure> {
+pub async fn render(server: &Server, request: &Request) -> Result<Rendered, Failure> {
     #[derive(Deserialize)]
-    struct Rendered {
+    struct Templated {
         prompt: String,
     }
-    match server.settings.api {
+    let text = match server.settings.api {
         Api::Chat => {
             let body = server.with_extra_body(openai::prompt_fields(server, request));
-            Ok(server.http.post::<Rendered>("/apply-template", &body).await?.prompt)
+            server.http.post::<Templated>("/apply-template", &body).await?.prompt
         }
-        Api::Completion => Ok(request.plain_text()),
-    }
+        Api::Completion => request.plain_text(),
+    };
+    let mut body = openai::model_field(server);
+    body.extend(object(json!({"content": text, "add_special": true})));
+    Ok(Rendered {
+        tokens: server.http.post::<Tokens>("/tokenize", &body.into()).await?.tokens,
+        text,
+    })
 }
 
-pub async fn tokenize(server: &Server, request: &Request) -> Result<Vec<u32>, Failure> {
-    let mut body = json!({"content": render(server, request).await?, "add_special": true});
-    if let Some(model) = &server.model {
-        body["model"] = model.as_str().into();
-    }
-    Ok(server.http.post::<Tokens>("/tokenize", &body).await?.tokens)
+pub async fn act_on_slot(
+    server: &Server,
+    slot: usize,
+    action: SlotAction,
+) -> Result<Option<u64>, Failure> {
+    let (name, bytes_key) = match action {
+        SlotAction::Save => ("save", "n_written"),
+        SlotAction::Erase => ("erase", ""),
+        SlotAction::Restore => ("restore", "n_read"),
+    };
+    let mut url = url(server, &format!("/slots/{slot}"));
+    url.query_pairs_mut().append_pair("action", name);
+    let mut body = openai::model_field(server);
+    // Always the same name, so that runs leave one file behind and not one each.
+    body.insert("filename".into(), "ctxdive-slot.bin".into());
+    let (_, answer) = server.http.fetch(url, Some(&body.into())).await?;
+    Ok(serde_json::from_slice::<Value>(&answer).ok().and_then(|answer| answer[bytes_key].as_u64()))
 }
 
 pub async fn is_busy(server: &Server) -> bool {

@@ -7,13 +7,13 @@ mod openai;
 mod sglang;
 mod vllm;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 pub use openai::read_comment;
 
 use super::meters::Names;
 use super::stream::Reading;
-use super::{Request, Server};
+use super::{Rendered, Request, Server};
 use crate::record::{Dialect, Failure};
 
 /// What a server says of itself.
@@ -42,7 +42,8 @@ pub fn wire(server: &Server, request: &Request) -> Wire {
     let mut wire = openai::wire(server, request);
     match server.dialect {
         Dialect::LlamaCpp | Dialect::IkLlamaCpp => llama_cpp::extend(&mut wire, request),
-        Dialect::Sglang => sglang::extend(&mut wire),
+        Dialect::Vllm => vllm::extend(&mut wire, request),
+        Dialect::Sglang => sglang::extend(&mut wire, request),
         _ => {}
     }
     wire
@@ -81,10 +82,54 @@ pub async fn window_to_request(server: &Server, needed: Option<u64>) -> Option<u
 /// The tokens of a request's prompt, template included.
 pub async fn tokenize(server: &Server, request: &Request) -> Result<Vec<u32>, Failure> {
     match server.dialect {
-        Dialect::LlamaCpp | Dialect::IkLlamaCpp => llama_cpp::tokenize(server, request).await,
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp => {
+            Ok(llama_cpp::render(server, request).await?.tokens)
+        }
         Dialect::Vllm | Dialect::Sglang => vllm::tokenize(server, request).await,
         _ => Err(Failure::other("this server has no tokenizer to ask")),
     }
+}
+
+pub async fn render(server: &Server, request: &Request) -> Result<Rendered, Failure> {
+    if is_llama_cpp(server) {
+        return llama_cpp::render(server, request).await;
+    }
+    let tokens = tokenize(server, request).await?;
+    Ok(Rendered { text: detokenize(server, &tokens).await?, tokens })
+}
+
+pub async fn detokenize(server: &Server, tokens: &[u32]) -> Result<String, Failure> {
+    let mut body = openai::model_field(server);
+    body.extend(object(json!({"tokens": tokens, "skip_special_tokens": false})));
+    let answer: Value = server.http.post("/detokenize", &body.into()).await?;
+    // In turn llama.cpp's name for it, vLLM's and SGLang's.
+    ["content", "prompt", "text"]
+        .iter()
+        .find_map(|key| string(&answer[key]))
+        .ok_or_else(|| Failure::other("/detokenize gave no text"))
+}
+
+#[derive(Clone, Copy)]
+pub enum SlotAction {
+    Save,
+    Erase,
+    Restore,
+}
+
+pub async fn act_on_slot(
+    server: &Server,
+    slot: usize,
+    action: SlotAction,
+) -> Result<Option<u64>, Failure> {
+    if is_llama_cpp(server) {
+        llama_cpp::act_on_slot(server, slot, action).await
+    } else {
+        Err(Failure::other("only llama.cpp saves slots"))
+    }
+}
+
+fn is_llama_cpp(server: &Server) -> bool {
+    matches!(server.dialect, Dialect::LlamaCpp | Dialect::IkLlamaCpp)
 }
 
 /// Whether other requests are running now, on servers that show it outside their counters.

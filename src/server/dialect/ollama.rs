@@ -9,6 +9,12 @@ use crate::server::{Request, Server};
 
 pub fn wire(server: &Server, request: &Request) -> Wire {
     let mut required = openai::prompt_fields(server, request);
+    required
+        .get_mut("messages")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .for_each(make_native);
     let mut options = json!({
         "num_predict": request.max_tokens,
         "temperature": request.temperature,
@@ -31,7 +37,31 @@ pub fn wire(server: &Server, request: &Request) -> Wire {
     Wire { path, required, optional: Default::default() }
 }
 
+/// The native API takes text and images apart, and a tool's arguments as an object.
+fn make_native(message: &mut Value) {
+    if let Some(parts) = message["content"].as_array().cloned() {
+        let image = |part: &Value| {
+            Some(part["image_url"]["url"].as_str()?.split_once("base64,")?.1.to_owned())
+        };
+        message["images"] = parts.iter().filter_map(image).collect();
+        message["content"] =
+            parts.iter().filter_map(|part| part["text"].as_str()).collect::<String>().into();
+    }
+    if let Some(reasoning) = string(&message["reasoning_content"]).or(string(&message["reasoning"]))
+    {
+        message["thinking"] = reasoning.into();
+    }
+    let calls = message.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
+    for arguments in calls.filter_map(|call| call.pointer_mut("/function/arguments")) {
+        if let Some(parsed) = arguments.as_str().and_then(|text| serde_json::from_str(text).ok()) {
+            *arguments = parsed;
+        }
+    }
+}
+
 pub fn read(event: &Value, reading: &mut Reading) {
+    reading.output.reasoning_key = "thinking";
+    openai::read_tool_calls(&event["message"], &mut reading.output);
     let text = |chat: &str, completion: &str| {
         event["message"][chat].as_str().or(event[completion].as_str()).unwrap_or_default()
     };

@@ -5,12 +5,20 @@ use serde_json::{Map, Value, json};
 use super::{Facts, Wire, object, string};
 use crate::record::{Api, Dialect};
 use crate::server::stream::Reading;
-use crate::server::{Request, Server};
+use crate::server::{Output, Request, Server};
+
+const TOP_CHOICES: u64 = 10;
+/// More than any reply has; it keeps a wild index from taking memory.
+const MOST_TOOL_CALLS: u64 = 64;
+
+pub fn model_field(server: &Server) -> Map<String, Value> {
+    server.model.iter().map(|model| ("model".into(), model.as_str().into())).collect()
+}
 
 /// The model and the prompt, as both generating and tokenizing take them.
 pub fn prompt_fields(server: &Server, request: &Request) -> Map<String, Value> {
-    let mut fields = Map::new();
-    fields.extend(server.model.as_deref().map(|model| ("model".into(), model.into())));
+    let mut fields = request.fields.clone();
+    fields.extend(model_field(server));
     match server.settings.api {
         Api::Chat => fields.insert("messages".into(), request.messages.clone().into()),
         Api::Completion => fields.insert("prompt".into(), request.plain_text().into()),
@@ -35,6 +43,9 @@ pub fn wire(server: &Server, request: &Request) -> Wire {
             optional.insert("min_tokens".into(), request.max_tokens.into());
         }
     }
+    if request.wants_probabilities {
+        optional.extend(object(json!({"logprobs": true, "top_logprobs": TOP_CHOICES})));
+    }
     let path = match server.settings.api {
         Api::Chat => "/v1/chat/completions",
         Api::Completion => "/v1/completions",
@@ -48,6 +59,12 @@ pub fn read(event: &Value, reading: &mut Reading) {
     let delta = choice.get("delta").unwrap_or(&choice["message"]);
     let first = |places: [&Value; 2]| places.into_iter().find_map(string).unwrap_or_default();
     let reasoning = first([&delta["reasoning_content"], &delta["reasoning"]]);
+    if !reasoning.is_empty() {
+        reading.output.reasoning_key =
+            if delta["reasoning_content"].is_string() { "reasoning_content" } else { "reasoning" };
+    }
+    read_tool_calls(delta, &mut reading.output);
+    read_probabilities(&choice["logprobs"]["content"], &mut reading.output);
     reading.output.push(reading.seconds, &reasoning, &first([&delta["content"], &choice["text"]]));
     let (reply, usage) = (&mut reading.reply, &event["usage"]);
     reply.finish_reason = string(&choice["finish_reason"]).or(reply.finish_reason.take());
@@ -57,6 +74,39 @@ pub fn read(event: &Value, reading: &mut Reading) {
         usage["prompt_tokens_details"]["cached_tokens"].as_u64().or(reply.cached_tokens);
     if reply.fingerprint.is_none() {
         reply.fingerprint = string(&event["system_fingerprint"]);
+    }
+}
+
+/// Ollama sends each call whole, with its arguments as an object.
+pub fn read_tool_calls(delta: &Value, output: &mut Output) {
+    for part in delta["tool_calls"].as_array().into_iter().flatten() {
+        let index =
+            part["index"].as_u64().unwrap_or(output.tool_calls.len() as u64).min(MOST_TOOL_CALLS)
+                as usize;
+        if index >= output.tool_calls.len() {
+            output.tool_calls.resize_with(index + 1, Default::default);
+        }
+        let (call, function) = (&mut output.tool_calls[index], &part["function"]);
+        call.id = string(&part["id"]).unwrap_or(std::mem::take(&mut call.id));
+        call.name = string(&function["name"]).unwrap_or(std::mem::take(&mut call.name));
+        match &function["arguments"] {
+            Value::String(piece) => call.arguments.push_str(piece),
+            whole @ Value::Object(_) => call.arguments = whole.to_string(),
+            _ => {}
+        }
+    }
+}
+
+fn read_probabilities(tokens: &Value, output: &mut Output) {
+    for token in tokens.as_array().into_iter().flatten() {
+        output.token_ids.extend(token["id"].as_u64().map(|id| id as u32));
+        if output.first_choices.is_empty() {
+            let choice = |choice: &Value| {
+                Some((choice["token"].as_str()?.to_owned(), choice["logprob"].as_f64()?.exp()))
+            };
+            output.first_choices =
+                token["top_logprobs"].as_array().into_iter().flatten().filter_map(choice).collect();
+        }
     }
 }
 

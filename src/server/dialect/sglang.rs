@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::{Facts, Wire, openai, string};
 use crate::record::Drafts;
-use crate::server::Server;
 use crate::server::meters::Names;
 use crate::server::stream::Reading;
+use crate::server::{Request, Server};
 
 pub const METERS: Names = Names {
     requests: "sglang:time_to_first_token_seconds_count",
@@ -22,7 +22,8 @@ pub const METERS: Names = Names {
     draft_steps: "",
 };
 
-pub fn extend(wire: &mut Wire) {
+pub fn extend(wire: &mut Wire, request: &Request) {
+    super::vllm::salt(wire, request);
     wire.optional.insert("return_spec_tokens_details".into(), true.into());
 }
 

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::{Facts, Tokens, openai, seconds, string};
+use super::{Facts, Tokens, Wire, openai, seconds, string};
 use crate::record::{Drafts, Failure};
 use crate::server::meters::Names;
 use crate::server::stream::Reading;
-use crate::server::{Request, Server};
+use crate::server::{Isolation, Request, Server};
 
 pub const METERS: Names = Names {
     requests: "vllm:request_prefill_time_seconds_count",
@@ -21,7 +21,22 @@ pub const METERS: Names = Names {
     draft_steps: "vllm:spec_decode_num_drafts_total",
 };
 
+pub fn extend(wire: &mut Wire, request: &Request) {
+    salt(wire, request);
+    wire.optional.extend(request.wants_token_ids.then(|| ("return_token_ids".into(), true.into())));
+}
+
+pub fn salt(wire: &mut Wire, request: &Request) {
+    let salt = request.isolation.as_ref().map(|isolation| match isolation {
+        Isolation::Cold => rand::random::<u64>().to_string(),
+        Isolation::Namespace(name) => name.clone(),
+    });
+    wire.required.extend(salt.map(|salt| ("cache_salt".into(), salt.into())));
+}
+
 pub fn read(event: &Value, reading: &mut Reading) {
+    let ids = event["choices"][0]["token_ids"].as_array().into_iter().flatten();
+    reading.output.token_ids.extend(ids.filter_map(|id| id.as_u64().map(|id| id as u32)));
     let Some(metrics) = event.get("metrics").filter(|metrics| metrics.is_object()) else { return };
     let reply = &mut reading.reply;
     // Counted from scheduling, so this is the prefill and leaves the queue out.

@@ -66,6 +66,10 @@ impl Process {
         self.group.leader.id()
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.group.exit_status().is_some()
+    }
+
     pub async fn ready(&mut self, http: &Http) -> Result<(), Failure> {
         let began = Instant::now();
         loop {

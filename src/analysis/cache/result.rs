@@ -1,0 +1,150 @@
+//! The result of `ctxdive cache`: is the cache broken?
+
+use super::{CacheRow, CacheStatus};
+use crate::analysis::reuse::Reuse;
+use crate::analysis::{Kind, Outcome, gate, visit_findings};
+use crate::record::{FailureKind, Layer, Pattern, Record, Visit, VisitId};
+use crate::text::grouped;
+
+/// What every working cache does. The other patterns inform, unless `[expect]` names them.
+const ESSENTIAL: [Pattern; 4] =
+    [Pattern::Repeat, Pattern::Grow, Pattern::Turn, Pattern::Regenerate];
+
+pub struct CacheResult {
+    pub rows: Vec<CacheRow>,
+    pub headline: String,
+    pub outcome: Outcome,
+}
+
+impl CacheResult {
+    pub fn of(record: &Record) -> Self {
+        let (plan, visit) = (&record.run.plan, record.visit(VisitId { variant: 0, round: 0 }));
+        let mut rows = super::rows(plan, visit);
+        for row in rows.iter_mut().filter(|row| {
+            visit.finished && plan.expect.patterns.contains(&row.pattern) && counts(row)
+        }) {
+            let nothing_to_reuse = row.expected_cache_n == Some(0)
+                || (row.pattern == Pattern::Replay
+                    && row.status == CacheStatus::Ok
+                    && row.reuse.is_none());
+            if !matches!(row.reuse, Some(Reuse::Full | Reuse::Rounded)) && !nothing_to_reuse {
+                row.findings.push(gate::missed(
+                    "patterns",
+                    format!("{} is not seen to keep its cache", row.pattern),
+                ));
+            }
+        }
+        if let Some(first) = rows.first_mut() {
+            first.findings.extend(visit_findings::of_server(visit));
+        }
+        let (headline, outcome) = verdict(visit, &rows);
+        Self { rows, headline, outcome }
+    }
+}
+
+/// Of `repeat`, only the last request does.
+fn counts(row: &CacheRow) -> bool {
+    row.pattern != Pattern::Repeat || !matches!(row.case.as_deref(), Some("first" | "second"))
+}
+
+fn is_loss(row: &CacheRow) -> bool {
+    counts(row) && matches!(row.reuse, Some(Reuse::Lost | Reuse::Partial))
+}
+
+/// `repeat, grow and turn`
+fn names<'a>(rows: impl Iterator<Item = &'a CacheRow>) -> Option<String> {
+    let patterns: std::collections::BTreeSet<_> = rows.map(|row| row.pattern).collect();
+    let names: Vec<_> = patterns.iter().map(ToString::to_string).collect();
+    let (last, others) = names.split_last()?;
+    Some(if others.is_empty() { last.clone() } else { format!("{} and {last}", others.join(", ")) })
+}
+
+fn verdict(visit: &Visit, rows: &[CacheRow]) -> (String, Outcome) {
+    let has = |kind| rows.iter().flat_map(|row| &row.findings).any(|finding| finding.kind == kind);
+    let is_broken = |row: &&CacheRow| {
+        is_loss(row) && ESSENTIAL.contains(&row.pattern) && row.blame == Some(Layer::Server)
+    };
+    let is_judged = |row: &&CacheRow| row.reuse.is_some_and(|reuse| reuse != Reuse::Unknown);
+    let failed = names(rows.iter().filter(|row| row.status == CacheStatus::Failed));
+    // At a shallow depth a hit can be seen but a loss cannot be judged.
+    let shallow_loss = rows.iter().any(|row| {
+        counts(row)
+            && ESSENTIAL.contains(&row.pattern)
+            && row.reuse.is_none()
+            && row.blame == Some(Layer::Server)
+            && row.rounding.is_none()
+    });
+    let (mut headline, outcome) = if has(Kind::WrongHit) {
+        ("The cache gives wrong answers.".to_owned(), Outcome::Failed)
+    } else if let Some(broken) = names(rows.iter().filter(is_broken)) {
+        (
+            format!("The cache is broken: the server recomputes matching tokens in {broken}."),
+            Outcome::Failed,
+        )
+    } else if visit
+        .abandoned
+        .as_ref()
+        .is_some_and(|failure| failure.kind == FailureKind::ModelNotChosen)
+    {
+        ("Nothing was measured.".to_owned(), Outcome::Misused)
+    } else if shallow_loss {
+        (
+            "The server recomputes matching tokens, but under 4,096 that is too shallow to judge."
+                .to_owned(),
+            Outcome::Unmeasured,
+        )
+    } else if rows.iter().any(|row| is_judged(&row)) {
+        (what_works(rows), Outcome::Passed)
+    } else if visit.probes.is_empty() {
+        ("Nothing was measured.".to_owned(), Outcome::Unmeasured)
+    } else {
+        ("Whether the cache works is unknown.".to_owned(), Outcome::Unmeasured)
+    };
+    headline.extend(failed.as_ref().map(|failed| format!(" A request failed in {failed}.")));
+    headline.extend(has(Kind::Expectation).then_some(" An [expect] limit is not met."));
+    headline.extend(
+        (!visit.finished && visit.abandoned.is_none()).then_some(" The run is not finished."),
+    );
+    (headline, if failed.is_some() || has(Kind::Expectation) { Outcome::Failed } else { outcome })
+}
+
+fn what_works(rows: &[CacheRow]) -> String {
+    let (replayed, built_in): (Vec<_>, Vec<_>) =
+        rows.iter().partition(|row| row.pattern == Pattern::Replay);
+    let mut sentences = Vec::new();
+    let lost_by = |pattern| built_in.iter().any(|row| row.pattern == pattern && is_loss(row));
+    let kept = built_in.iter().copied().filter(|row| {
+        matches!(row.reuse, Some(Reuse::Full | Reuse::Rounded)) && !lost_by(row.pattern)
+    });
+    sentences.extend(names(kept).map(|kept| format!("The cache works for {kept}.")));
+    for (layer, who) in
+        [(Layer::Server, "server"), (Layer::Template, "template"), (Layer::Client, "client")]
+    {
+        let lost =
+            names(built_in.iter().copied().filter(|row| is_loss(row) && row.blame == Some(layer)));
+        sentences.extend(lost.map(|lost| format!("The {who} loses it in {lost}.")));
+        let own: Vec<_> = replayed
+            .iter()
+            .filter(|row| {
+                row.blame == Some(layer) && row.rounding.is_none() && row.reuse != Some(Reuse::Full)
+            })
+            .collect();
+        let tokens = own
+            .iter()
+            .map(|row| row.missed_tokens)
+            .sum::<Option<u64>>()
+            .map_or(String::new(), |tokens| format!(", {} tokens in all", grouped(tokens)));
+        sentences.extend((!own.is_empty()).then(|| {
+            format!(
+                "The {who} loses the cache in {} of {} requests{tokens}.",
+                own.len(),
+                replayed.len()
+            )
+        }));
+    }
+    if sentences.is_empty() {
+        format!("No loss of cache was seen in {} requests.", replayed.len())
+    } else {
+        sentences.join(" ")
+    }
+}
