@@ -2,9 +2,9 @@
 //! the visit's samples.
 
 use super::rates::{AT_DEPTH_TOKENS, Figure, Source, Spread};
-use super::recall;
-use super::reuse::{ROUNDING, Reuse};
+use super::reuse::{self, ROUNDING, Reuse, StageReuse};
 use super::stage::{self, StageRow, Status};
+use super::{Kind, recall};
 use crate::record::{MAX_DEPTH, Metric, Observation, Record, Role, Series, Visit};
 
 pub fn series_of(record: &Record, variant: usize) -> Series {
@@ -28,7 +28,11 @@ pub fn series_of(record: &Record, variant: usize) -> Series {
         };
         for row in rows.iter().filter(|row| confirmed_depth(row).is_some()) {
             let Some(depth) = row.target_tokens.or(top) else { continue };
-            let figures = counts(row).into_iter().chain(speeds(row)).chain(costs(visit, row));
+            let figures = counts(row)
+                .into_iter()
+                .chain(of_samples(visit, row))
+                .chain(speeds(row))
+                .chain(costs(visit, row));
             figures.for_each(|figure| add(depth, figure));
         }
         add(goal, (Metric::DeepestDepth, deepest(visit, rows)));
@@ -55,7 +59,7 @@ fn count(value: Option<u64>, source: Option<Source>) -> Option<Figure> {
     figure(value.map(|value| value as f64), source)
 }
 
-fn counts(row: &StageRow) -> [(Metric, Option<Figure>); 6] {
+fn counts(row: &StageRow) -> [(Metric, Option<Figure>); 5] {
     let depth_source = row.sources.effective_depth;
     let expected = row.expected_cache_n.filter(|&expected| expected > 0);
     let inferred = row.reuse.zip(expected).and_then(|(reuse, all)| missed_by_time(reuse, all));
@@ -66,8 +70,37 @@ fn counts(row: &StageRow) -> [(Metric, Option<Figure>); 6] {
         (Metric::ReusedTokens, count(row.cache_n, depth_source)),
         (Metric::MissedTokens, count(missed, row.sources.reuse)),
         (Metric::MissedSeconds, figure(missed.and(row.missed_seconds), row.sources.prompt_ms)),
-        (Metric::DraftAcceptRate, figure(row.draft_accept_rate, Some(Source::Server))),
         (Metric::CorrectAnswers, share_right(answers.map(|(_, correct)| correct))),
+    ]
+}
+
+/// What the row has only for its climb.
+fn of_samples(visit: &Visit, row: &StageRow) -> [(Metric, Option<Figure>); 3] {
+    let reuse = StageReuse::of(visit, row.stage);
+    let answered = visit.stage(row.stage).filter_map(|sample| Some((sample, sample.accepted()?)));
+    let samples = answered.clone().filter(|(sample, _)| sample.step.role == Role::Sample);
+    let misses = samples.filter(|_| !reuse.conflict).filter_map(|(sample, reply)| {
+        let expected = Some(sample.sent.expected_cache_n).filter(|&expected| expected > 0)?;
+        let (verdict, source) = reuse.verdict(sample);
+        let counted = reply.cached_tokens.map(|cached| expected.saturating_sub(cached));
+        let missed = counted.or(missed_by_time(verdict.unwrap_or(Reuse::Unknown), expected))?;
+        Some((missed, source?, reuse::missed_seconds(reply, expected)))
+    });
+    let least = misses.min_by_key(|(missed, ..)| *missed);
+    let timed =
+        answered.filter(|(sample, _)| matches!(sample.step.role, Role::Climb | Role::Sample));
+    let (accepted, proposed) = (timed.filter_map(|(_, reply)| reply.drafts))
+        .fold((0, 0), |sum, drafts| (sum.0 + drafts.accepted, sum.1 + drafts.proposed));
+    [
+        (Metric::SampleMissedTokens, least.map(|(missed, source, _)| source.of(missed as f64))),
+        (
+            Metric::SampleMissedSeconds,
+            least.and_then(|(.., seconds)| figure(seconds, row.sources.prompt_ms)),
+        ),
+        (
+            Metric::DraftAcceptRate,
+            (proposed > 0).then(|| Source::Server.of(accepted as f64 / proposed as f64)),
+        ),
     ]
 }
 
@@ -88,14 +121,15 @@ fn speeds(row: &StageRow) -> [(Metric, Option<Figure>); 7] {
     let climb = row.prompt_per_second.filter(|rate| {
         row.cold_prefill_tps.is_none() && row.prompt_ms.is_some_and(|ms| is_long(rate * ms / 1e3))
     });
+    let was_cold = row.findings.iter().all(|finding| finding.kind != Kind::NotCold);
     let at_depth = row.prefill_tps.or(row.ttft_s);
     [
         (Metric::DecodeTps, median(row.decode_tps)),
         (Metric::PrefillTps, median(row.prefill_tps)),
-        (Metric::ColdPrefillTps, median(row.cold_prefill_tps)),
+        (Metric::ColdPrefillTps, median(row.cold_prefill_tps.filter(|_| was_cold))),
         (Metric::ClimbTps, figure(climb, row.sources.prompt_per_second)),
         (Metric::TtftS, median(row.ttft_s)),
-        (Metric::ColdTtftS, median(row.cold_ttft_s)),
+        (Metric::ColdTtftS, median(row.cold_ttft_s.filter(|_| was_cold))),
         (
             Metric::PrefillTokens,
             at_depth.and_then(|spread| count(spread.tokens, Some(spread.source))),

@@ -46,6 +46,9 @@ pub enum Metric {
     PrefillTokens,
     /// What recomputing `MissedTokens` took.
     MissedSeconds,
+    /// The least that a sample after the climb missed. It shows a loss even on a ladder's first stage.
+    SampleMissedTokens,
+    SampleMissedSeconds,
     /// The deepest prompt that worked in a whole visit, filed under the depth that it set out for.
     DeepestDepth,
     /// The share of right answers in the short control, filed under depth 0.

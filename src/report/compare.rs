@@ -61,7 +61,10 @@ fn subject(result: &Comparison, at: usize, side: &Side) -> String {
 
 fn is_count(row: &Change) -> bool {
     use Metric::*;
-    matches!(row.metric, DeepestDepth | MissedTokens | CorrectAnswers | ControlAnswers)
+    matches!(
+        row.metric,
+        DeepestDepth | MissedTokens | SampleMissedTokens | CorrectAnswers | ControlAnswers
+    )
 }
 
 fn table_of_counts(rows: &[&Change]) -> Table {

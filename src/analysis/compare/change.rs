@@ -143,7 +143,8 @@ pub fn about(metric: Metric) -> About {
         Metric::ClimbTps => ("climb", "tok/s", true, Some(Prefill)),
         Metric::TtftS => ("first token", "s", false, Some(FirstToken)),
         Metric::ColdTtftS => ("cold first token", "s", false, Some(FirstToken)),
-        Metric::MissedTokens => ("missed", "tokens", false, Some(Reuse)),
+        Metric::MissedTokens => ("missed: climb", "tokens", false, Some(Reuse)),
+        Metric::SampleMissedTokens => ("missed: sample", "tokens", false, Some(Reuse)),
         Metric::DeepestDepth => ("deepest", "tokens", true, Some(Depth)),
         Metric::CorrectAnswers => ("answers", "right", true, Some(Answers)),
         Metric::ControlAnswers => ("short answers", "right", true, Some(Answers)),
@@ -156,7 +157,7 @@ pub fn about(metric: Metric) -> About {
         Metric::Depth => ("depth", "tokens", true, None),
         Metric::ReusedTokens => ("reused", "tokens", true, None),
         Metric::PrefillTokens => ("computed", "tokens", false, None),
-        Metric::MissedSeconds => ("missed time", "s", false, None),
+        Metric::MissedSeconds | Metric::SampleMissedSeconds => ("missed time", "s", false, None),
     };
     About { name, unit, higher_is_better, subject }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::change::{Change, Values, about};
-use super::judge::{self, is_same_depth};
+use super::judge::{self, MISSED_LIMIT, is_same_depth};
 use super::rung::{Rung, rungs};
 use crate::analysis::statistics::Summary;
 use crate::analysis::{Finding, Kind};
@@ -26,6 +26,11 @@ pub const MEASURED: [Metric; 12] = [
     Metric::DiskReadBytes,
 ];
 
+const MISSED: [[Metric; 2]; 2] = [
+    [Metric::MissedTokens, Metric::MissedSeconds],
+    [Metric::SampleMissedTokens, Metric::SampleMissedSeconds],
+];
+
 /// Requests whose computed tokens differ by more than this factor are different jobs.
 const SAME_JOB: f64 = 1.25;
 
@@ -42,7 +47,9 @@ impl Pair<'_> {
         let (ours, theirs) = (rungs(&self.baseline.series), rungs(&self.side.series));
         let (lined_up, mut findings) = self.line_up(&ours, &theirs);
         let mut changes = Vec::from_iter(self.deepest(&ours, &theirs));
-        changes.extend(lined_up.iter().filter_map(|&(a, b)| self.missed(a, b)));
+        for metrics in MISSED {
+            changes.extend(lined_up.iter().filter_map(|&(a, b)| self.missed(metrics, a, b)));
+        }
         changes.extend(self.baseline.patterns.iter().filter_map(|row| self.pattern(row)));
         let whole = |side| Rung::of_visits(side, Metric::ControlAnswers);
         if let Some((a, b)) = whole(&self.baseline.series).zip(whole(&self.side.series)) {
@@ -133,14 +140,14 @@ impl Pair<'_> {
         is_same_depth(our_goal as f64, their_goal as f64).then_some(change)
     }
 
-    fn missed(&self, a: &Rung, b: &Rung) -> Option<Change> {
-        let mut change = self.change(Metric::MissedTokens, a, b)?;
-        let expected = |rung: &Rung| {
-            Some(rung.median(Metric::ReusedTokens)? + rung.median(Metric::MissedTokens)?)
-        };
-        judge::missed_tokens(&mut change, [a, b].into_iter().filter_map(expected).reduce(f64::min));
-        let [ours, theirs] = [a, b].map(|rung| rung.median(Metric::MissedSeconds));
-        change.extra_seconds = theirs.zip(ours).map(|(theirs, ours)| theirs - ours);
+    fn missed(&self, [tokens, seconds]: [Metric; 2], a: &Rung, b: &Rung) -> Option<Change> {
+        let mut change = self.change(tokens, a, b)?;
+        // Climbs may start from different depths. Samples at one depth have the same to lose.
+        let expected =
+            |rung: &Rung| Some(rung.median(Metric::ReusedTokens)? + rung.median(tokens)?);
+        let shared = [a, b].into_iter().filter_map(expected).reduce(f64::min);
+        judge::missed_tokens(&mut change, shared.filter(|_| tokens == Metric::MissedTokens));
+        change.extra_seconds = b.median(seconds).zip(a.median(seconds)).map(|(b, a)| b - a);
         Some(change)
     }
 
@@ -236,8 +243,10 @@ impl Pair<'_> {
                 ordered.filter(|(own, other)| !own.has(metric) && other.has(metric)).collect();
             let at = depths(lacks.iter().map(|(own, _)| own.target))?;
             let lost = matches!(metric, Metric::PrefillTps | Metric::TtftS)
-                && lacks.iter().any(|(own, _)| own.has_lost_its_cache());
-            let why = if lost { ": it lost its cache, and a refill is another job" } else { "" };
+                && lacks
+                    .iter()
+                    .any(|(own, _)| own.median(Metric::SampleMissedTokens) > Some(MISSED_LIMIT));
+            let why = if lost { ": it recomputed its prefix, which is another job" } else { "" };
             Some(
                 Kind::NotComparable
                     .with(format!("{name} has no {} figure at {at}{why}.", about(metric).name)),

@@ -1,1 +1,173 @@
+//! Made-up sides through the real judgement.
 
+use std::collections::BTreeMap;
+
+use super::*;
+use crate::record::{Metric, Observation, Series, Source};
+
+const DEPTH: u64 = 32_768;
+
+/// At the default settings, with both sides live.
+pub fn plan() -> ComparePlan {
+    ComparePlan {
+        sides: vec![PlannedSide::Live(0), PlannedSide::Live(1)],
+        gates: Vec::new(),
+        tolerance: 0.05,
+        strict: false,
+        max_rounds: 6,
+    }
+}
+
+/// Each metric has a value for each visit.
+pub fn side(name: &str, metrics: &[(Metric, &[f64])]) -> Side {
+    let observations = metrics.iter().flat_map(|&(metric, values)| {
+        let seen = move |(visit, &value)| Observation {
+            visit,
+            depth: DEPTH,
+            metric,
+            value,
+            source: Source::Server,
+        };
+        values.iter().enumerate().map(seen)
+    });
+    let series =
+        Series { name: name.into(), observations: observations.collect(), notes: Vec::new() };
+    Side { series, patterns: Vec::new(), setup: BTreeMap::new(), launch: Vec::new() }
+}
+
+fn judge(old: &[(Metric, &[f64])], new: &[(Metric, &[f64])]) -> Judged {
+    Judged::of(&[side("old", old), side("new", new)], &plan())
+}
+
+fn only(metric: Metric, old: &[f64], new: &[f64]) -> Change {
+    judge(&[(metric, old)], &[(metric, new)]).changes.remove(0)
+}
+
+#[test]
+fn a_word_needs_the_whole_interval() {
+    let decode = |new: &[f64]| only(Metric::DecodeTps, &[100.0, 100.4], new).word;
+    assert_eq!(decode(&[80.0, 80.3]), Word::Worse);
+    assert_eq!(decode(&[120.0, 120.5]), Word::Better);
+    assert_eq!(decode(&[98.0, 98.3]), Word::Same);
+    assert_eq!(decode(&[94.5, 94.8]), Word::Inconclusive);
+    assert_eq!(decode(&[70.0, 90.0]), Word::Inconclusive);
+    assert_eq!(only(Metric::TtftS, &[1.0, 1.01], &[2.0, 2.01]).word, Word::Worse);
+}
+
+#[test]
+fn drift_between_blocks_hides_a_small_change_but_not_a_large_one() {
+    let old = [20.0, 15.0];
+    let large = only(Metric::ColdTtftS, &old, &[4.0, 4.1]);
+    let interval = large.interval.unwrap();
+    // By hand: exp(ln 0.2338 ± 4.303 × 0.1444).
+    assert!(
+        (1.0 + interval.low - 0.1256).abs() < 1e-3 && (1.0 + interval.high - 0.4352).abs() < 1e-3
+    );
+    assert_eq!(large.word, Word::Better);
+    let small = only(Metric::ColdTtftS, &old, &[12.5, 15.0]);
+    assert_eq!(small.word, Word::Inconclusive);
+    assert_eq!(small.rules_out, small.interval.map(|interval| interval.high));
+}
+
+#[test]
+fn many_samples_of_one_visit_give_no_interval() {
+    let mut sides = [("old", 100.0), ("new", 50.0)]
+        .map(|(name, rate)| side(name, &[(Metric::DecodeTps, &[rate, rate + 0.1, rate - 0.1])]));
+    sides[0].series.observations.iter_mut().for_each(|seen| seen.visit = 0);
+    let judged = Judged::of(&sides, &plan());
+    let row = &judged.changes[0];
+    assert!((row.change.unwrap() + 0.5).abs() < 1e-3);
+    assert_eq!((row.interval, judged.verdict()), (None, Verdict::Inconclusive));
+    assert!(!judged.wants_more(&plan(), 3));
+}
+
+#[test]
+fn rows_at_different_real_depths_are_not_compared() {
+    let at = |depth: f64, rate: f64| [(Metric::Depth, [depth; 2]), (Metric::DecodeTps, [rate; 2])];
+    let [old, new] = [at(32_768.0, 50.0), at(16_000.0, 90.0)];
+    let judged = judge(
+        &old.each_ref().map(|(m, v)| (*m, &v[..])),
+        &new.each_ref().map(|(m, v)| (*m, &v[..])),
+    );
+    let rows: Vec<_> = judged.changes.iter().map(|row| (row.metric, row.word)).collect();
+    assert_eq!(rows, [(Metric::DeepestDepth, Word::Worse)]);
+    assert!(judged.gaps[0].message.contains("old was at 32,768 tokens and new at 16,000"));
+}
+
+#[test]
+fn a_new_checkpoint_spacing_is_reported_but_is_no_regression() {
+    let sides = [
+        side(
+            "old",
+            &[
+                (Metric::MissedTokens, &[45.0; 2]),
+                (Metric::PrefillTokens, &[557.0; 2]),
+                (Metric::TtftS, &[1.0; 2]),
+            ],
+        ),
+        side(
+            "new",
+            &[
+                (Metric::MissedTokens, &[1069.0; 2]),
+                (Metric::PrefillTokens, &[1581.0; 2]),
+                (Metric::TtftS, &[2.8; 2]),
+            ],
+        ),
+    ];
+    let judged = Judged::of(&sides, &plan());
+    assert_eq!(judged.verdict(), Verdict::Same);
+    let story = wording::Story { plan: &plan(), sides: &sides, judged: &judged, differences: &[] };
+    let said: String = story.findings().into_iter().map(|finding| finding.message).collect();
+    assert!(
+        said.contains("new recomputes 1,024 tokens")
+            && said.contains("first token at 32k is not compared"),
+        "{said}"
+    );
+    assert_eq!(only(Metric::MissedTokens, &[45.0], &[1070.0]).word, Word::Worse);
+}
+
+#[test]
+fn a_side_is_not_blamed_for_having_had_more_to_lose() {
+    let lost = |tokens: &'static [f64]| {
+        [(Metric::MissedTokens, tokens), (Metric::ReusedTokens, &[0.0][..])]
+    };
+    assert_eq!(judge(&lost(&[8_000.0]), &lost(&[16_000.0])).verdict(), Verdict::Same);
+}
+
+#[test]
+fn a_count_that_differs_in_one_visit_of_two_asks_for_another() {
+    let row = only(Metric::DeepestDepth, &[32_768.0; 2], &[32_768.0, 8_192.0]);
+    assert_eq!((row.word, row.in_doubt), (Word::Inconclusive, true));
+    assert_eq!(
+        only(Metric::DeepestDepth, &[32_768.0; 3], &[32_768.0, 8_192.0, 8_192.0]).word,
+        Word::Worse
+    );
+}
+
+#[test]
+fn answers_must_be_wrong_on_three_sets_that_the_baseline_gets_right() {
+    const TWO: f64 = 2.0 / 3.0;
+    let answers = |old: &[f64], new: &[f64]| {
+        let row = only(Metric::CorrectAnswers, old, new);
+        (row.word, row.in_doubt)
+    };
+    assert_eq!(answers(&[1.0; 2], &[TWO, 0.0]), (Word::Inconclusive, true));
+    assert_eq!(answers(&[1.0; 3], &[TWO, 0.0, TWO]), (Word::Worse, false));
+    assert_eq!(answers(&[1.0; 3], &[TWO, 0.0, 1.0]), (Word::Inconclusive, false));
+    assert_eq!(answers(&[1.0, 0.0, 1.0], &[0.0; 3]), (Word::Inconclusive, true));
+    assert_eq!(answers(&[TWO; 3], &[1.0 / 3.0; 3]), (Word::Same, false));
+    assert_eq!(answers(&[0.0; 3], &[1.0; 3]), (Word::Better, false));
+}
+
+#[test]
+fn a_gate_narrows_the_verdict_and_is_unmet_without_a_row() {
+    let sides = [("old", 100.0), ("new", 50.0)].map(|(name, rate)| {
+        side(name, &[(Metric::DecodeTps, &[9.0; 2]), (Metric::PrefillTps, &[rate; 2])])
+    });
+    let under = |subject, depth| {
+        Judged::of(&sides, &ComparePlan { gates: vec![Gate { subject, depth }], ..plan() })
+    };
+    assert_eq!(under(Subject::Decode, Some(DEPTH)).verdict(), Verdict::Same);
+    assert_eq!(under(Subject::Speed, None).verdict(), Verdict::Regression);
+    assert_eq!(under(Subject::Prefill, Some(2 * DEPTH)).unmet_gates.len(), 1);
+}

@@ -83,19 +83,23 @@ impl Story<'_> {
         }
         let open = self.judged.gated().filter(|change| change.word == Word::Inconclusive);
         let size = |change: &Change| change.change.map_or(f64::MAX, |change| change.ln_1p().abs());
-        let largest = open.clone().max_by(|a, b| size(a).total_cmp(&size(b)))?;
-        let widest = open.filter_map(|change| change.rules_out).reduce(f64::max);
-        Some(match (largest.is_speed(), largest.interval.and(widest)) {
-            (true, Some(widest)) => format!(
-                "Inconclusive: no change against {} is confirmed, and a slowdown of more than {} is ruled out",
-                self.baseline(),
-                share(widest)
-            ),
-            (true, None) => {
-                format!("Inconclusive: {}, but one visit gives no interval", self.say(largest))
+        // Rounding must not claim more than the intervals do.
+        let widest = open.clone().filter_map(|change| change.rules_out).reduce(f64::max);
+        let widest =
+            widest.map(|widest| ((widest * 100.0).ceil() / 100.0).max(self.plan.tolerance));
+        let unbounded = open.filter(|change| change.interval.is_none());
+        let clause = match unbounded.max_by(|a, b| size(a).total_cmp(&size(b))) {
+            Some(row) if row.is_speed() => {
+                format!("{}, but one visit gives no interval", self.say(row))
             }
-            (false, _) => format!("Inconclusive: {}", self.waver(largest)),
-        })
+            Some(row) => self.waver(row),
+            None => format!(
+                "no change against {} is confirmed, and a slowdown of more than {} is ruled out",
+                self.baseline(),
+                share(widest?)
+            ),
+        };
+        Some(format!("Inconclusive: {clause}"))
     }
 
     fn unmet(&self, side: &str, gate: &Gate) -> String {
@@ -110,7 +114,7 @@ impl Story<'_> {
         let (side, baseline, at) = (&row.side, self.baseline(), row.at());
         let (ours, theirs) = (&row.baseline.summary, &row.candidate.summary);
         match row.metric {
-            Metric::MissedTokens => self.say_missed(row),
+            Metric::MissedTokens | Metric::SampleMissedTokens => self.say_missed(row),
             Metric::DeepestDepth => format!(
                 "{side} reaches {} tokens where {baseline} reaches {}",
                 grouped(theirs.median as u64),
@@ -197,9 +201,9 @@ impl Story<'_> {
         findings.extend(unmet.map(|(side, gate)| {
             Kind::Inconclusive.with(format!("The gate on {}.", self.unmet(side, gate)))
         }));
-        for rows in self.judged.changes.chunk_by(|a, b| (&a.side, a.metric) == (&b.side, b.metric))
-        {
-            findings.extend(self.of_metric(rows));
+        let topic = |row: &Change| (row.side.clone(), about(row.metric).subject);
+        for rows in self.judged.changes.chunk_by(|a, b| topic(a) == topic(b)) {
+            findings.extend(self.of_topic(rows));
         }
         for side in self.sides {
             let name = &side.series.name;
@@ -215,8 +219,8 @@ impl Story<'_> {
         findings
     }
 
-    /// `rows` are one side's in one metric. The table has them all, so each word is said once.
-    fn of_metric(&self, rows: &[Change]) -> Vec<Finding> {
+    /// `rows` are one side's on one subject. The table has them all, so each word is said once.
+    fn of_topic(&self, rows: &[Change]) -> Vec<Finding> {
         let once =
             |kind: Kind, applies: &dyn Fn(&Change) -> bool, say: &dyn Fn(&Change) -> String| {
                 let chosen = rows.iter().filter(|row| applies(row));
