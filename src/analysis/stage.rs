@@ -133,7 +133,7 @@ pub fn rows(record: &Record, id: VisitId) -> Vec<StageRow> {
 }
 
 impl<'a> Stage<'a> {
-    fn new(ladder: &'a Ladder, visit: &'a Visit, bounds: &'a Bounds, index: usize) -> Self {
+    pub fn new(ladder: &'a Ladder, visit: &'a Visit, bounds: &'a Bounds, index: usize) -> Self {
         let climb = bounds.landing(visit, index);
         let samples = visit
             .stage(index)

@@ -13,7 +13,7 @@ use crate::drive::{Driver, Journal, Observer};
 use crate::plan::{Access, AccessFlags};
 use crate::prompt::{Capture, Corpus};
 use crate::record::{
-    Entry, Event, FORMAT_VERSION, Folder, MAX_DEPTH, Plan, Record, Run, write_whole,
+    Command, Entry, Event, FORMAT_VERSION, Folder, MAX_DEPTH, Plan, Record, Run, write_whole,
 };
 use crate::report::progress::Display;
 use crate::report::{self, Format, Report, dry_run};
@@ -61,14 +61,13 @@ pub fn start(plan: &Plan, access: &AccessFlags, output: &OutputFlags) -> Result<
 }
 
 fn fresh_folder(plan: &Plan) -> PathBuf {
-    let label: String = plan
-        .variants
-        .first()
-        .map_or("saved", |first| &first.name)
-        .chars()
-        .take(40)
-        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
-        .collect();
+    let label = match (plan.command, plan.variants.as_slice()) {
+        (Command::Run, [server]) => server.name.clone(),
+        (Command::Cache, [server]) => format!("cache-{}", server.name),
+        (command, _) => format!("{command:?}").to_lowercase(),
+    };
+    let label: String =
+        label.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
     let name = format!("{}-{label}", Local::now().format("%Y%m%d-%H%M%S"));
     let names = (1..).map(|copy| if copy == 1 { name.clone() } else { format!("{name}-{copy}") });
     names

@@ -1,13 +1,12 @@
 //! The secret half of a plan: keys and headers, held in memory only.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::Certificate;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
 use super::flags::AccessFlags;
+use super::telemetry;
 use crate::record::{Plan, Variant};
 use crate::secrets::{self, Redactor};
 
@@ -32,6 +31,11 @@ impl Access {
             ]);
         }
         collect_from_json(&Value::Object(plan.requests.extra_body.clone()), &mut hidden);
+        let source: Vec<_> = telemetry::words_mut(&mut plan.telemetry.clone())
+            .into_iter()
+            .map(|word| word.clone())
+            .collect();
+        hidden.extend(secrets::in_words(&source).into_iter().map(|(_, secret)| secret));
         let mut headers = Vec::new();
         for variant in &plan.variants {
             let found = secrets_of(variant);
@@ -56,6 +60,9 @@ impl Access {
     /// The plan as it may be stored or shown.
     pub fn public_plan(&self, plan: &Plan) -> Plan {
         let mut public = plan.clone();
+        telemetry::words_mut(&mut public.telemetry)
+            .into_iter()
+            .for_each(|word| *word = self.redactor.redact(word));
         public.variants = plan.variants.iter().map(public_variant).collect();
         public.requests.extra_body.iter_mut().for_each(|(name, value)| hide_in_json(name, value));
         public
@@ -71,7 +78,7 @@ pub fn public_variant(variant: &Variant) -> Variant {
     let redactor =
         Redactor::new(secrets_of(variant).into_iter().map(|(_, secret)| secret).collect());
     let mut public = variant.clone();
-    let launch = public.launch.iter_mut();
+    let launch = public.launch.iter_mut().chain(&mut public.fallbacks);
     let texts = launch.flat_map(|launch| {
         launch.words.iter_mut().chain(&mut launch.stop).chain(launch.env.values_mut())
     });
@@ -82,19 +89,13 @@ pub fn public_variant(variant: &Variant) -> Variant {
 }
 
 fn secrets_of(variant: &Variant) -> Vec<(String, String)> {
-    let mut words = vec![variant.url.clone()];
-    if let Some(launch) = &variant.launch {
-        let assignments = |env: &BTreeMap<String, String>| -> Vec<String> {
-            env.iter()
-                .flat_map(|(name, value)| [format!("{name}={value}"), value.clone()])
-                .collect()
-        };
-        // Flags last, since one may take every word that follows it.
-        words.extend(assignments(&launch.env).into_iter().chain(launch.words.iter().cloned()));
+    let mut commands = vec![vec![variant.url.clone()]];
+    for launch in variant.launch.iter().chain(&variant.fallbacks) {
+        let assignments =
+            launch.env.iter().flat_map(|(name, value)| [format!("{name}={value}"), value.clone()]);
+        commands.extend([assignments.collect(), launch.words.clone(), launch.stop.clone()]);
     }
-    let mut found = secrets::in_words(&words);
-    found.extend(variant.launch.iter().flat_map(|launch| secrets::in_words(&launch.stop)));
-    found
+    commands.iter().flat_map(|words| secrets::in_words(words)).collect()
 }
 
 /// The names under which a launched server is given the key that it will demand.

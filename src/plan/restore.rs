@@ -1,9 +1,9 @@
 //! Puts back, for a resume, the secrets that `run.json` leaves out.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::access::{parse_headers, public_variant};
-use super::{AccessFlags, File, variant};
+use super::{AccessFlags, File, telemetry, variant};
 use crate::record::{Plan, Variant};
 use crate::secrets::REDACTED;
 
@@ -20,6 +20,9 @@ pub fn restore_secrets(stored: &Plan, flags: &AccessFlags) -> Result<Plan> {
         "the run's --extra-body held a secret, which is not stored; start a new run"
     );
     let mut plan = stored.clone();
+    if telemetry::words_mut(&mut plan.telemetry).iter().any(|word| word.contains(REDACTED)) {
+        bail!("the run's telemetry source held a secret, which is not stored; start a new run");
+    }
     for server in &mut plan.variants {
         server.api_key_env = flags.api_key_env.clone().or(server.api_key_env.take());
         if serde_json::to_string(server)?.contains(REDACTED) {
@@ -40,12 +43,16 @@ pub fn restore_secrets(stored: &Plan, flags: &AccessFlags) -> Result<Plan> {
 
 /// The file's server that differs from the stored one in its secrets alone.
 fn in_file(stored: &Variant, file: &File) -> Option<Variant> {
-    let names = file.servers.keys().chain(&file.server);
-    names
-        .filter_map(|name| variant::named(Some(name), file).ok())
+    let named = file
+        .servers
+        .keys()
+        .chain(&file.server)
+        .filter_map(|name| variant::named(Some(name), file).ok());
+    let alike = named
         .chain(super::sweep::variants_in(file))
-        .find(|candidate| {
-            let public = public_variant(candidate);
-            public.url == stored.url && public.launch == stored.launch
-        })
+        .map(|candidate| (public_variant(&candidate), candidate));
+    let alike =
+        alike.filter(|(public, _)| public.url == stored.url && public.launch == stored.launch);
+    // Two servers may differ in nothing but a secret.
+    alike.max_by_key(|(public, _)| public.name == stored.name).map(|(_, candidate)| candidate)
 }

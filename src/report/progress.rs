@@ -197,7 +197,12 @@ fn outcome(sample: &Sample) -> String {
                 .filter(|_| sample.step.role.is_timed())
                 .map(|rate| format!("decode {} tok/s", figure(rate.value))),
         );
-        parts.extend(sample.correct.map(|right| if right { "right" } else { "wrong" }.to_owned()));
+        parts.extend(
+            sample
+                .correct
+                .filter(|_| sample.probe.is_none())
+                .map(|right| if right { "right" } else { "wrong" }.to_owned()),
+        );
     }
     parts.join(", ")
 }
