@@ -1,13 +1,83 @@
-use anyhow::{Result, bail};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use chrono::Local;
 use clap::Args;
 
-use super::Exit;
+use super::{Exit, print, tell};
+use crate::import::Input;
+use crate::record::{Folder, write_whole};
+use crate::report::{Format, Merged};
 
+/// Rebuild reports from saved results, or from other tools' files
 #[derive(Args)]
-pub struct Report {}
+#[command(after_help = "Examples:
+  ctxdive report results/20300101-120000-localhost-8080
+  ctxdive report results/old bench.json --label ours --label llama-bench --out both")]
+pub struct Report {
+    /// Result folders, or JSON from llama-bench, llama-benchy or a ladder or sweep script
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Where report.md and report.html go [default: a lone result's own folder, else
+    /// results/<time>-report]
+    #[arg(long, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+    /// What to call a path: one for each, in their order [default: its name]
+    #[arg(long = "label", value_name = "NAME")]
+    labels: Vec<String>,
+    /// What standard output holds
+    #[arg(long, default_value = "table")]
+    format: Format,
+}
 
 impl Report {
     pub fn execute(self) -> Result<Exit> {
-        bail!("not built yet")
+        let inputs = Input::read_all(&self.paths, &self.labels)?;
+        let folder = self.folder()?;
+        let merged = Merged::of(inputs, !self.labels.is_empty())?;
+        let files = merged.files()?;
+        for (name, _) in &files {
+            let file = folder.join(name);
+            let is_input = self.paths.iter().any(|path| is_same(path, &file));
+            ensure!(!is_input, "{} would be overwritten; name another --out", file.display());
+        }
+        print(&merged.render(self.format)?)?;
+        fs::create_dir_all(&folder).with_context(|| {
+            format!("cannot create {}; name another folder with --out", folder.display())
+        })?;
+        for (name, content) in files {
+            write_whole(&folder.join(name), content.as_bytes())?;
+        }
+        tell(&format!("\nSaved report.md and report.html in {}", folder.display()));
+        Ok(Exit::Passed)
     }
+
+    fn folder(&self) -> Result<PathBuf> {
+        match (self.paths.as_slice(), &self.out) {
+            ([own], None) if own.is_dir() => Ok(own.clone()),
+            ([own], Some(out)) if is_same(own, out) => Ok(out.clone()),
+            (_, Some(out)) => {
+                ensure!(
+                    !Folder::holds_result(out),
+                    "{} holds a result, whose reports would be lost; name a new folder with --out",
+                    out.display()
+                );
+                Ok(out.clone())
+            }
+            (_, None) => {
+                let time = Local::now().format("%Y%m%d-%H%M%S");
+                let copies = (2..).map(|copy| format!("{time}-report-{copy}"));
+                let mut folders = [format!("{time}-report")]
+                    .into_iter()
+                    .chain(copies)
+                    .map(|name| Path::new("results").join(name));
+                folders.find(|path| !path.exists()).context("the names never end")
+            }
+        }
+    }
+}
+
+fn is_same(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }

@@ -1,13 +1,16 @@
 //! Settings timed in mirrored blocks (A B C D D C B A), with a mean for each block.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use serde::Deserialize;
 
 use super::number::{Amount, Count};
 use super::rows::Row;
-use super::settings::{Distinct, Settings};
+use super::settings::{Distinct, Settings, word};
 use super::{Imported, Place, Shape, series};
 use crate::analysis::rates::median;
+use crate::analysis::statistics::{self, CONFIDENCE, Interval, Ratio};
 use crate::record::{Metric, Series, Source};
 use crate::text::grouped;
 
@@ -18,7 +21,7 @@ pub struct Setting {
     #[serde(skip)]
     pub label: String,
     #[serde(skip)]
-    pub values: Settings,
+    values: Settings,
     pub n: Option<Count>,
     pub fields_all_correct: Option<Count>,
     /// Every prompt was computed from nothing.
@@ -75,9 +78,19 @@ pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
 
 impl Setting {
     /// The mean seconds to the first token in each block.
-    pub fn block_means(&self) -> Vec<f64> {
+    fn block_means(&self) -> Vec<f64> {
         let means = self.blocks.iter().filter_map(|block| block.ttft_mean);
         means.map(Amount::get).filter(|&seconds| seconds > 0.0).collect()
+    }
+
+    pub fn mean(&self) -> Option<f64> {
+        Some(statistics::Summary::of(self.block_means())?.mean)
+    }
+
+    /// By how much its slowest block took longer than its fastest.
+    pub fn drift(&self) -> Option<f64> {
+        let blocks = statistics::Summary::of(self.block_means()).filter(|blocks| blocks.n > 1)?;
+        Some(blocks.max / blocks.min - 1.0)
     }
 
     fn series(&self, name: String, depth: Option<u64>) -> Series {
@@ -105,4 +118,49 @@ impl Setting {
         }
         series
     }
+}
+
+/// A setting against the first that differs from it in one thing.
+pub struct Contrast<'a> {
+    pub setting: &'a Setting,
+    pub baseline: &'a Setting,
+    /// Such as `chunk 256 → 2048`.
+    pub difference: String,
+    /// Of the times, with a block as the unit: its requests share the machine's state.
+    pub ratio: f64,
+    pub interval: Option<Interval>,
+    /// The larger mean over the smaller, less 1.
+    pub gap: f64,
+}
+
+impl Contrast<'_> {
+    pub fn is_clear(&self) -> bool {
+        self.interval.is_some_and(|interval| interval.high < 1.0 || interval.low > 1.0)
+    }
+}
+
+pub fn contrasts(settings: &[Setting]) -> Vec<Contrast<'_>> {
+    let (mut firsts, mut contrasts) = (HashMap::new(), Vec::new());
+    for setting in settings {
+        for (key, value) in &setting.values {
+            let others = setting.values.iter().filter(|(other, _)| *other != key);
+            let mut others: Vec<_> = others.map(|(other, value)| (other, word(value))).collect();
+            others.sort();
+            let baseline = *firsts.entry((key, others, setting.zero_reuse)).or_insert(setting);
+            let ratio = Ratio::of(&baseline.block_means(), &setting.block_means());
+            let Some((ratio, (before, after))) = ratio.zip(baseline.mean().zip(setting.mean()))
+            else {
+                continue;
+            };
+            contrasts.extend((!std::ptr::eq(baseline, setting)).then(|| Contrast {
+                setting,
+                baseline,
+                difference: format!("{key} {} → {}", word(&baseline.values[key]), word(value)),
+                ratio: ratio.value(),
+                interval: ratio.interval(CONFIDENCE),
+                gap: before.max(after) / before.min(after) - 1.0,
+            }));
+        }
+    }
+    contrasts
 }

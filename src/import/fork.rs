@@ -46,7 +46,11 @@ pub struct Way<'a> {
     repeats: &'a [Phases],
 }
 
-impl Way<'_> {
+impl<'a> Way<'a> {
+    pub fn phases(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.repeats[0].keys().map(String::as_str)
+    }
+
     fn totals(&self) -> impl Iterator<Item = f64> {
         self.repeats.iter().map(|phases| phases.values().map(|seconds| seconds.0).sum())
     }
@@ -83,4 +87,26 @@ pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
         shape: Shape::Fork(states),
         facts: Vec::new(),
     })
+}
+
+/// The phase that takes the first way the longest.
+pub fn longest_phase(states: &[State]) -> Option<&str> {
+    let way = states.first()?.ways().into_iter().next()?;
+    let timed = way.phases().filter_map(|phase| Some((phase, way.phase(phase)?.median)));
+    timed.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(phase, _)| phase)
+}
+
+/// For each way and the first: the least and greatest ratio of their median times in a state.
+pub fn shares<'a>(states: &'a [State], phase: &str) -> IndexMap<(&'a str, &'a str), [f64; 2]> {
+    let mut shares = IndexMap::new();
+    for ways in states.iter().map(State::ways) {
+        let time = |way: &Way| way.phase(phase).map(|time| time.median).filter(|&time| time > 0.0);
+        for way in &ways[1..] {
+            let Some((own, first)) = time(way).zip(time(&ways[0])) else { continue };
+            let share = own / first;
+            let [least, most] = shares.entry((way.name, ways[0].name)).or_insert([share; 2]);
+            (*least, *most) = (share.min(*least), share.max(*most));
+        }
+    }
+    shares
 }

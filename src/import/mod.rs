@@ -1,7 +1,9 @@
 //! Saved results and other tools' files. Yields observations, never events.
 
 pub mod blocks;
+mod curve;
 pub mod fork;
+mod input;
 mod ladder;
 mod llama_bench;
 mod llama_benchy;
@@ -14,7 +16,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use curve::Curve;
+#[cfg(test)]
+pub use curve::CurveRow;
+pub use input::{Content, Input};
+
 use self::rows::Row;
+use crate::analysis::sweep::SweepRow;
 use crate::record::{Metric, Observation, Series, Source};
 use crate::text::read_file;
 
@@ -35,7 +43,7 @@ pub enum Shape {
     Depths,
     Blocks(Vec<blocks::Setting>),
     Fork(Vec<fork::State>),
-    Sweep,
+    Sweep(Vec<SweepRow>),
 }
 
 type Reader = fn(&str, &[Row]) -> Result<Imported>;

@@ -1,42 +1,27 @@
-//! A sweep: a line for each setting and repeat.
+//! A `sweep.jsonl`, ours or another tool's: a line for each setting and repeat.
 
 use anyhow::Result;
-use serde::Deserialize;
+use indexmap::IndexMap;
 
-use super::number::{Amount, Count};
 use super::rows::Row;
-use super::settings::{Distinct, Settings};
 use super::{Imported, Place, Shape, series};
-use crate::record::{Metric, Source};
-
-#[derive(Deserialize)]
-struct Line {
-    error: Option<String>,
-    repeat: Option<Count>,
-    depth: Option<Count>,
-    speed_tok_s: Option<Amount>,
-}
+use crate::analysis::sweep::SweepRow;
+use crate::record::{Metric, Series, Source};
 
 pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
-    let (mut distinct, mut all) = (Distinct::default(), Vec::new());
-    for row in rows {
-        let line: Line = row.parse()?;
-        if line.error.is_some() {
-            continue;
+    let rows: Vec<SweepRow> = rows.iter().map(Row::parse).collect::<Result<_>>()?;
+    let mut by_setting = IndexMap::<_, Series>::new();
+    for (row, speed) in rows.iter().filter_map(|row| Some((row, row.speed()?))) {
+        let label = format!("{name} {} batch={}", row.label(), row.streams());
+        let series = by_setting.entry(label.clone()).or_insert_with(|| series(label));
+        let depth = row.target_tokens.or(row.depth);
+        if depth.is_none() {
+            super::note_once(series, "The file gives no depth, so its values are filed under 0.");
         }
-        let keys = row.parse::<Settings>()?.into_iter().take_while(|(key, _)| key != "error");
-        let number =
-            distinct.number(keys.filter(|(key, _)| key != "index" && key != "repeat").collect());
-        all.resize_with(distinct.settings.len(), || series(String::new()));
-        let visit = line.repeat.unwrap_or_default().0 as usize;
-        let place = Place { visit, depth: line.depth.unwrap_or_default().0 };
-        place.add(
-            &mut all[number],
-            Metric::DecodeTps,
-            Source::Reported,
-            line.speed_tok_s.map(Amount::get),
-        );
+        let place = Place { visit: row.repeat.unwrap_or(0) as usize, depth: depth.unwrap_or(0) };
+        place.add(series, Metric::DecodeTps, Source::Reported, [speed]);
+        place.add(series, Metric::Depth, Source::Reported, row.effective_depth.map(|it| it as f64));
     }
-    all.iter_mut().zip(distinct.names(name)).for_each(|(series, name)| series.name = name);
-    Ok(Imported { series: all, shape: Shape::Sweep, facts: Vec::new() })
+    let series = by_setting.into_values().collect();
+    Ok(Imported { series, shape: Shape::Sweep(rows), facts: Vec::new() })
 }

@@ -1,23 +1,28 @@
 //! Rows as CSV: a column for each number or word, with nested keys joined by a dot.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use serde_json::{Map, Value};
 
 use crate::text::printable;
 
 pub fn draw(rows: &Value) -> Result<String> {
+    let rows = rows.get("changes").unwrap_or(rows);
     let rows: Vec<_> = rows.as_array().into_iter().flatten().map(flattened).collect();
     let mut names = Map::new();
     names.extend(rows.iter().flat_map(Map::keys).map(|name| (name.clone(), Value::Null)));
     // A key that is null in one row and an object in another needs no column of its own.
-    let is_parent = |name: &String| {
-        names.keys().any(|other| {
-            other.strip_prefix(name.as_str()).is_some_and(|rest| rest.starts_with('.'))
-        })
-    };
-    let columns: Vec<_> = names.keys().filter(|name| !is_parent(name)).collect();
+    let parents: HashSet<_> = names
+        .keys()
+        .flat_map(|name| name.match_indices('.').map(|(dot, _)| &name[..dot]))
+        .collect();
+    let columns: Vec<_> = names.keys().filter(|name| !parents.contains(name.as_str())).collect();
+    if columns.is_empty() {
+        return Ok(String::new());
+    }
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(&columns)?;
+    writer.write_record(columns.iter().map(|name| cell(&name.as_str().into())))?;
     for row in &rows {
         writer
             .write_record(columns.iter().map(|&name| row.get(name).map_or(String::new(), cell)))?;

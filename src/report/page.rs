@@ -5,6 +5,8 @@ use crate::record::Identity;
 use crate::text::grouped;
 
 pub const UNKNOWN: &str = "-";
+/// Of a terminal, in columns.
+pub const WIDTH: usize = 100;
 
 #[derive(Default)]
 pub struct Page {
@@ -53,10 +55,43 @@ impl Table {
         any_known
     }
 
+    /// A column of words is set flush left, as is the first.
+    pub fn is_text(&self, column: usize) -> bool {
+        const NAMES: [&str; 7] = ["", "result", "setting", "from", "way", "unit", "reuse"];
+        column == 0 || NAMES.contains(&self.columns[column].name)
+    }
+
+    /// What a terminal has left for a column that is still blank.
+    pub fn room(&self) -> usize {
+        let is_filled = |column: &&Column| column.cells.iter().any(|cell| !cell.is_empty());
+        let widths = self.columns.iter().filter(is_filled).map(|column| {
+            let texts = column.cells.iter().map(String::as_str).chain([column.name, column.unit]);
+            2 + texts.map(|text| text.chars().count()).max().unwrap_or(0)
+        });
+        WIDTH.saturating_sub(widths.sum())
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = Vec<&str>> {
         let count = self.columns.first().map_or(0, |column| column.cells.len());
         (0..count).map(|row| self.columns.iter().map(|column| column.cells[row].as_str()).collect())
     }
+}
+
+/// Takes the middle out, since names often differ only at their ends.
+pub fn clipped(text: &str, most: usize) -> String {
+    match text.chars().count() {
+        count if count <= most => text.to_owned(),
+        count => {
+            let (start, end) = ((most - 1) / 3, most - 1 - (most - 1) / 3);
+            text.chars().take(start).chain(['…']).chain(text.chars().skip(count - end)).collect()
+        }
+    }
+}
+
+/// No one text from a server or a file may swell a report.
+pub fn shortened(text: String) -> String {
+    const MOST_CHARS: usize = 4000;
+    if text.len() <= MOST_CHARS { text } else { clipped(&text, MOST_CHARS) }
 }
 
 /// The gravest first. One that several rows share is said once, after their labels.

@@ -3,10 +3,9 @@
 use comfy_table::{CellAlignment, presets};
 use textwrap::Options;
 
-use super::page::{Page, Table};
+use super::page::{Page, Table, WIDTH};
 use crate::text::printable;
 
-const WIDTH: usize = 100;
 /// Taken out again where the output is not a terminal or `NO_COLOR` is set.
 const BOLD: &str = "\x1b[1m";
 const DIM: &str = "\x1b[2m";
@@ -48,7 +47,7 @@ fn table(table: &Table) -> String {
     grid.add_rows(table.rows().map(|cells| cells.into_iter().map(one_line)));
     for (index, column) in grid.column_iter_mut().enumerate() {
         column.set_padding((if index == 0 { 0 } else { 2 }, 0));
-        column.set_cell_alignment(if index == 0 {
+        column.set_cell_alignment(if table.is_text(index) {
             CellAlignment::Left
         } else {
             CellAlignment::Right

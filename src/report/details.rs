@@ -1,0 +1,158 @@
+//! What a reader needs to repeat a run: the server, the machine and the command.
+
+use crate::analysis::usage;
+use crate::record::{Command, Launch, Record, Run, Variant, Visit};
+use crate::text::{grouped, short_depth};
+
+/// A sweep's many servers differ only in what its tables show.
+const MOST_SERVERS: usize = 6;
+
+#[derive(Default)]
+pub struct Details {
+    /// Empty where there is one subject only.
+    pub title: String,
+    pub facts: Vec<(&'static str, String)>,
+    /// Shell lines, each after its caption.
+    pub commands: Vec<(String, String)>,
+}
+
+pub fn of(record: &Record) -> Vec<Details> {
+    let plan = &record.run.plan;
+    let answered = |index| record.rounds_of(index).find(|(_, visit)| visit.identity.is_some());
+    let mut servers: Vec<_> = (plan.variants.iter().enumerate())
+        .take(MOST_SERVERS)
+        .map(|(index, variant)| server(variant, answered(index).map(|(_, visit)| visit)))
+        .collect();
+    if plan.command == Command::Sweep {
+        servers.truncate(1);
+    }
+    let run = run(&record.run);
+    match servers.as_mut_slice() {
+        [only] if plan.variants.len() == 1 => {
+            only.title.clear();
+            only.facts.extend(run.facts);
+            only.commands.extend(run.commands);
+        }
+        _ => servers.push(run),
+    }
+    servers
+}
+
+fn server(variant: &Variant, visit: Option<&Visit>) -> Details {
+    let identity = visit.and_then(|visit| visit.identity.as_ref());
+    let devices = visit.and_then(usage::devices);
+    let fallback = visit.and_then(|visit| variant.fallbacks.get(visit.fallback?));
+    let launch = fallback.or(variant.launch.as_ref());
+    let or_unknown = |fact: Option<String>| fact.or(Some("unknown".into()));
+    let facts = [
+        ("Server", identity.map(|it| it.dialect.to_string())),
+        ("Build", or_unknown(identity.and_then(|it| it.build.clone()))),
+        ("Model", or_unknown(identity.and_then(|it| it.model.clone()))),
+        ("Window", or_unknown(identity.and_then(|it| it.window).map(grouped))),
+        ("Slots", identity.and_then(|it| it.slots).map(grouped)),
+        ("Flags", launch.is_none().then(|| "unknown, since ctxdive did not launch it".into())),
+        ("GPU", devices.map(gpus).or(Some("none read".into()))),
+        ("Driver", devices.and_then(|devices| devices.driver.clone())),
+    ];
+    Details {
+        title: variant.name.clone(),
+        facts: known(facts),
+        commands: Vec::from_iter(
+            launch.map(|launch| ("Launched with".into(), launch_line(launch))),
+        ),
+    }
+}
+
+fn gpus(devices: &crate::record::Devices) -> String {
+    let names: Vec<_> =
+        devices.gpus.iter().map(|gpu| gpu.name.as_deref().unwrap_or("unnamed")).collect();
+    let counted = names.chunk_by(|a, b| a == b).map(|same| match same.len() {
+        1 => same[0].to_owned(),
+        count => format!("{count} × {}", same[0]),
+    });
+    counted.collect::<Vec<_>>().join(", ")
+}
+
+fn run(run: &Run) -> Details {
+    let (host, requests) = (&run.host, &run.plan.requests);
+    let machine = [
+        host.cpu.clone(),
+        host.cores.map(|cores| format!("{cores} cores")),
+        host.memory_bytes.map(|bytes| format!("{:.0} GiB", bytes as f64 / f64::from(1 << 30))),
+        host.os.clone(),
+        Some(host.arch.clone()),
+    ];
+    let extra = (!requests.extra_body.is_empty())
+        .then(|| format!(", and {}", serde_json::Value::from(requests.extra_body.clone())));
+    let sampling = format!(
+        "temperature {}, seed {}{}",
+        requests.temperature,
+        requests.seed,
+        extra.unwrap_or_default()
+    );
+    let facts = vec![
+        ("Sampling", sampling),
+        ("Client", machine.into_iter().flatten().collect::<Vec<_>>().join(", ")),
+        ("Measured", format!("{} by ctxdive {}", run.started_at.format("%F %R UTC"), run.ctxdive)),
+    ];
+    let commands = vec![("To reproduce".into(), reproducing_command(run))];
+    Details { title: "The run".into(), facts, commands }
+}
+
+fn known<const N: usize>(
+    facts: [(&'static str, Option<String>); N],
+) -> Vec<(&'static str, String)> {
+    facts.into_iter().filter_map(|(name, fact)| Some((name, fact?))).collect()
+}
+
+/// As it was typed, less where the output went, plus the ladder that a file or a default chose.
+fn reproducing_command(run: &Run) -> String {
+    let mut words = vec!["ctxdive".to_owned()];
+    let mut typed = run.arguments.iter();
+    while let Some(word) = typed.next() {
+        match word.split_once('=') {
+            None if word == "--out" || word == "--format" => drop(typed.next()),
+            Some(("--out" | "--format", _)) => {}
+            _ => words.push(word.clone()),
+        }
+    }
+    let (plan, ladder) = (&run.plan, &run.plan.ladder);
+    let exact = |tokens: u64| {
+        if tokens.is_multiple_of(1024) && !tokens.is_multiple_of(1000) {
+            short_depth(tokens)
+        } else {
+            tokens.to_string()
+        }
+    };
+    let targets: Vec<_> =
+        ladder.targets.iter().map(|it| it.tokens().map_or("max".into(), exact)).collect();
+    let chosen = [
+        ("--targets", targets.join(",")),
+        ("--samples", ladder.samples.to_string()),
+        ("--output-tokens", ladder.output_tokens.to_string()),
+        ("--corpus", ladder.corpus.clone()),
+    ];
+    for (flag, value) in chosen.into_iter().filter(|_| plan.climbs && !plan.variants.is_empty()) {
+        if !words.iter().any(|word| word.split('=').next() == Some(flag)) {
+            words.extend([flag.to_owned(), value]);
+        }
+    }
+    if ladder.cold && !words.iter().any(|word| word == "--cold") {
+        words.push("--cold".into());
+    }
+    words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+}
+
+fn launch_line(launch: &Launch) -> String {
+    let env = launch.env.iter().map(|(name, value)| format!("{}={}", quoted(name), quoted(value)));
+    env.chain(launch.words.iter().map(|word| quoted(word))).collect::<Vec<_>>().join(" ")
+}
+
+fn quoted(word: &str) -> String {
+    // shlex also quotes commas and braces, which a list of targets and `{port}` do not need.
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./:,=@+".contains(c);
+    match word == "{port}" || (!word.is_empty() && word.chars().all(is_plain)) {
+        true => word.to_owned(),
+        false => shlex::try_quote(word).unwrap_or_default().into_owned(),
+    }
+}

@@ -1,0 +1,41 @@
+//! A comparison's changes, with their intervals.
+
+use super::{BLUE, Chart, Figure, GREEN, GREY, Kind, Point, RED, Trace, axis};
+use crate::analysis::compare::{Change, Comparison, Word};
+
+const WORDS: [(Word, &str, usize); 4] = [
+    (Word::Worse, "worse", RED),
+    (Word::Better, "better", BLUE),
+    (Word::Same, "same", GREEN),
+    (Word::Inconclusive, "inconclusive", GREY),
+];
+
+pub fn figures(comparison: &Comparison) -> Vec<Figure> {
+    let mut figures = Vec::new();
+    for changes in comparison.changes.chunk_by(|a, b| a.side == b.side) {
+        let sides = format!("{} against {}", changes[0].side, comparison.sides[0].series.name);
+        let measured = changes.iter().filter(|change| change.change.is_some());
+        let (speeds, costs): (Vec<_>, Vec<_>) = measured.partition(|change| change.is_speed());
+        figures.extend(figure("Changes in speed", &sides, &speeds));
+        figures.extend(figure("Other changes", &sides, &costs));
+    }
+    figures
+}
+
+fn figure(title: &str, sides: &str, changes: &[&Change]) -> Option<Figure> {
+    let traces = WORDS.map(|(word, name, colour)| {
+        let own = changes.iter().enumerate().filter(|(_, change)| change.word == word);
+        let points = own.filter_map(|(row, change)| {
+            let range = change.interval.map(|it| [it.low * 100.0, it.high * 100.0]);
+            Some(Point { range, ..Point::at(row as f64, change.change? * 100.0) })
+        });
+        Trace::new(name, colour, points.collect())
+    });
+    let chart = Chart::new(Kind::Intervals, axis("metric", ""), axis("change", "%"), traces)?;
+    let reading = match changes.iter().any(|change| change.interval.is_some()) {
+        true => "with 95% intervals",
+        false => "with no interval, since a side was visited once",
+    };
+    let rows = changes.iter().map(|change| change.label()).collect();
+    Some(Figure::chart(title, &format!("{sides}, {reading}."), Chart { rows, ..chart }))
+}

@@ -1,0 +1,47 @@
+//! A sweep's settings: speed against joules with its front, or speed alone where no energy was read.
+
+use super::{BLUE, Chart, Figure, GREY, Kind, Point, RED, Trace, axis};
+use crate::analysis::sweep::{Entry, Group, Ranking};
+
+pub fn of_ranking(ranking: &Ranking) -> Vec<Figure> {
+    let figure = |group| front(ranking, group).or_else(|| speeds(ranking, group));
+    ranking.groups.iter().filter_map(figure).collect()
+}
+
+fn front(ranking: &Ranking, group: &Group) -> Option<Figure> {
+    let trace = |name, colour, joined, belongs: fn(&Entry) -> bool| {
+        let points = group.entries.iter().filter(|entry| belongs(entry)).filter_map(|entry| {
+            let (speed, joules) = group.point(entry)?;
+            Some(Point { label: ranking.name(entry), named: joined, ..Point::at(joules, speed) })
+        });
+        Trace { joined, ..Trace::new(name, colour, points.rev().collect()) }
+    };
+    let traces = [
+        trace("other settings", GREY, false, |entry| !entry.on_front && !entry.is_baseline()),
+        trace("front", BLUE, true, |entry| entry.on_front),
+        trace("baseline", RED, false, |entry| entry.is_baseline()),
+    ];
+    let [x, y] = match group.relative {
+        true => [axis("energy", "× baseline"), axis("decode", "× baseline")],
+        false => [axis("energy", "J/token"), axis("decode", "tok/s")],
+    };
+    Some(Figure::chart(
+        &format!("Speed against energy at {}", group.job()),
+        "Up and to the left is better. No setting beats one on the front in both.",
+        Chart::new(Kind::Points, x, y, traces)?,
+    ))
+}
+
+fn speeds(ranking: &Ranking, group: &Group) -> Option<Figure> {
+    let mut traces = [("settings", BLUE), ("baseline", RED)]
+        .map(|(name, colour)| Trace::new(name, colour, Vec::new()));
+    for (row, entry) in group.entries.iter().enumerate() {
+        let range = (entry.speed.n > 1).then_some([entry.speed.min, entry.speed.max]);
+        let point = Point { range, ..Point::at(row as f64, entry.speed.median) };
+        traces[usize::from(entry.is_baseline())].points.push(point);
+    }
+    let chart = Chart::new(Kind::Intervals, axis("setting", ""), axis("decode", "tok/s"), traces)?;
+    let rows = group.entries.iter().map(|entry| ranking.name(entry)).collect();
+    let caption = "Medians for each stream, with the least and greatest repeat.";
+    Some(Figure::chart(&format!("Speed at {}", group.job()), caption, Chart { rows, ..chart }))
+}

@@ -1,0 +1,200 @@
+//! Recall by position and depth, and cache patterns by build.
+
+use std::collections::BTreeMap;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{BLUE, Chart, Drawing, Figure, Kind, Measured, Point, RED, Trace, axis};
+use crate::analysis::cache;
+use crate::analysis::reuse::{self, Reuse};
+use crate::analysis::stage::StageRow;
+use crate::record::{Pattern, Side};
+use crate::text::{duration, grouped, short_depth};
+
+pub struct Grid {
+    pub corner: &'static str,
+    pub columns: Vec<String>,
+    pub rows: Vec<(String, Vec<Option<Cell>>)>,
+}
+
+pub struct Cell {
+    pub text: String,
+    pub hover: String,
+    pub tone: Tone,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Good,
+    Fair,
+    Bad,
+    Unknown,
+}
+
+impl Tone {
+    pub fn name(self) -> &'static str {
+        ["good", "fair", "bad", "unknown"][self as usize]
+    }
+}
+
+pub fn recall<'a>(
+    runs: impl ExactSizeIterator<Item = (&'a str, &'a [StageRow])>,
+) -> Option<Figure> {
+    let several = runs.len() > 1;
+    let mut asked = BTreeMap::<_, Vec<_>>::new();
+    for (index, (name, rows)) in runs.enumerate() {
+        for (row, recall) in rows.iter().filter_map(|row| Some((row, row.recall?))) {
+            let depth = row.target_tokens.filter(|_| !row.shrunk).or(row.effective_depth);
+            asked.entry((depth, index, name)).or_default().push(recall.by_position());
+        }
+    }
+    let columns = asked.values().next()?[0].map(|(position, _)| position.to_owned()).to_vec();
+    let rows = asked.iter().map(|((depth, _, name), rounds)| {
+        let depth = depth.map_or("max".into(), short_depth);
+        let cell = |position: usize| {
+            let answers: Vec<_> = rounds.iter().filter_map(|round| round[position].1).collect();
+            let (right, all) = (answers.iter().filter(|&&right| right).count(), answers.len());
+            let (text, tone) = match right {
+                _ if all == 0 => ("unknown".into(), Tone::Unknown),
+                0 => ("missed".into(), Tone::Bad),
+                _ if right == all => ("found".into(), Tone::Good),
+                _ => (format!("{right} of {all}"), Tone::Fair),
+            };
+            Some(Cell { text, hover: format!("{right} of {all} answers right at {depth}"), tone })
+        };
+        let cells = (0..columns.len()).map(cell).collect();
+        (if several { format!("{name} {depth}") } else { depth }, cells)
+    });
+    let grid = Grid { corner: "depth", rows: rows.collect(), columns };
+    let caption = "Whether the model found a fact planted at each place in its context.".into();
+    Some(Figure { title: "Recall".into(), caption, drawing: Drawing::Grid(grid) })
+}
+
+/// One build's cache patterns.
+pub struct Patterns {
+    pub name: String,
+    pub cells: Vec<PatternCell>,
+}
+
+pub struct PatternCell {
+    pub pattern: Pattern,
+    pub case: Option<String>,
+    pub depth: u64,
+    expected: Option<u64>,
+    pub missed_tokens: Option<u64>,
+    pub missed_seconds: Option<f64>,
+    reuse: Option<Reuse>,
+}
+
+impl Patterns {
+    pub fn of(result: &Measured) -> Self {
+        let visits = result.record.visits.iter().filter(|(id, _)| id.round == 0);
+        let rows = visits.flat_map(|(_, visit)| cache::rows(&result.record.run.plan, visit));
+        let cells = rows.map(|row| PatternCell {
+            pattern: row.pattern,
+            case: row.case,
+            depth: row.depth,
+            expected: row.expected_cache_n,
+            missed_tokens: row.missed_tokens,
+            missed_seconds: row.missed_seconds,
+            reuse: row.reuse,
+        });
+        Self { name: result.name.clone(), cells: cells.collect() }
+    }
+
+    pub fn of_side(side: &Side) -> Self {
+        let cells = side.patterns.iter().map(|count| PatternCell {
+            pattern: count.pattern,
+            case: count.case.clone(),
+            depth: count.depth,
+            expected: Some(count.expected_cache_n),
+            missed_tokens: Some(count.missed_tokens).filter(|_| !count.inferred),
+            missed_seconds: count.missed_seconds,
+            reuse: reuse::classify(
+                count.expected_cache_n,
+                count.expected_cache_n.checked_sub(count.missed_tokens),
+            ),
+        });
+        Self { name: side.series.name.clone(), cells: cells.collect() }
+    }
+}
+
+impl PatternCell {
+    pub fn name(&self) -> String {
+        let pattern = format!("{:?}", self.pattern).to_lowercase();
+        self.case.as_ref().map_or(pattern.clone(), |case| format!("{pattern} ({case})"))
+    }
+
+    fn judged(&self) -> (&'static str, Tone) {
+        match self.reuse {
+            Some(Reuse::Full) => ("full", Tone::Good),
+            Some(Reuse::Rounded) => ("rounded", Tone::Fair),
+            Some(Reuse::Partial) => ("partial", Tone::Bad),
+            Some(Reuse::Lost) => ("lost", Tone::Bad),
+            Some(Reuse::Unknown) => ("unknown", Tone::Unknown),
+            None => ("not judged", Tone::Unknown),
+        }
+    }
+
+    pub fn word(&self) -> &'static str {
+        self.judged().0
+    }
+
+    pub fn tone(&self) -> Tone {
+        self.judged().1
+    }
+
+    fn cell(&self) -> Cell {
+        let missed = self.missed_tokens.filter(|_| self.tone() != Tone::Good);
+        let text = missed
+            .map_or(self.word().into(), |missed| format!("{}: {}", self.word(), grouped(missed)));
+        let counts = self.missed_tokens.zip(self.expected);
+        let hover = counts.map_or("No count of tokens".into(), |(missed, expected)| {
+            format!("Missed {} of {} tokens", grouped(missed), grouped(expected))
+        });
+        let cost = self.missed_seconds.map(|seconds| format!(", which cost {}", duration(seconds)));
+        Cell { text, hover: hover + &cost.unwrap_or_default(), tone: self.tone() }
+    }
+}
+
+pub fn patterns(builds: &[Patterns]) -> Option<Figure> {
+    let (mut columns, mut rows) = (IndexSet::new(), IndexMap::<_, Vec<_>>::new());
+    for build in builds {
+        for cell in &build.cells {
+            let name = format!("{} {}", build.name, short_depth(cell.depth)).trim().to_owned();
+            let (column, row) = (columns.insert_full(name).0, rows.entry(cell.name()).or_default());
+            row.resize_with(row.len().max(column + 1), || None);
+            row[column] = Some(cell.cell());
+        }
+    }
+    let grid = Grid {
+        corner: "pattern",
+        columns: columns.into_iter().collect(),
+        rows: rows.into_iter().collect(),
+    };
+    let caption = "How much of the prefix was reused at each depth, with the tokens missed.".into();
+    (!grid.rows.is_empty()).then(|| Figure {
+        title: "Cache patterns".into(),
+        caption,
+        drawing: Drawing::Grid(grid),
+    })
+}
+
+/// For a lone build: several are told apart better by the grid.
+pub fn missed_by_pattern(builds: &[Patterns]) -> Option<Figure> {
+    let [build] = builds else { return None };
+    let mut traces = [("reused", BLUE), ("missed", RED)]
+        .map(|(name, colour)| Trace::new(name, colour, Vec::new()));
+    let mut rows = Vec::new();
+    for cell in &build.cells {
+        let Some((expected, missed)) = cell.expected.zip(cell.missed_tokens) else { continue };
+        for (trace, tokens) in traces.iter_mut().zip([expected.saturating_sub(missed), missed]) {
+            trace.points.push(Point::at(rows.len() as f64, tokens as f64));
+        }
+        rows.push(format!("{} {}", cell.name(), short_depth(cell.depth)));
+    }
+    let chart =
+        Chart::new(Kind::Bars, axis("pattern", ""), axis("shared prefix", "tokens"), traces)?;
+    let caption = "Missed tokens were sent before, yet computed again.";
+    Some(Figure::chart("Tokens per pattern", caption, Chart { rows, ..chart }))
+}

@@ -1,0 +1,224 @@
+// Draws each `.chart` with uPlot from the JSON inside it, which is `Chart` of figures/chart.rs.
+// Text reaches the page only through a canvas or `textContent`.
+(() => {
+  "use strict";
+  const FAMILY = getComputedStyle(document.body).fontFamily;
+  const DASHES = [[], [7, 4], [2, 4]];
+  const HEIGHT = 240;
+  const ROW_HEIGHT = 28;
+  // Half of an A4 page: the print layout does not exist yet when `beforeprint` fires.
+  const PRINT_WIDTH = 325;
+
+  const colour = name => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+  const font = (scale = 1) => `${12 * scale}px ${FAMILY}`;
+  const number = value => value.toLocaleString("en-US", { maximumSignificantDigits: 6 });
+  const isSideways = chart => chart.kind === "bars" || chart.kind === "intervals";
+  const pointsOf = chart => chart.traces.flatMap(trace => trace.points);
+
+  // uPlot wants one list of x values, and a list of y values for each trace.
+  function align(chart) {
+    if (chart.kind === "bars") {
+      const tops = chart.rows.map(() => 0);
+      for (const point of pointsOf(chart)) {
+        point.base = tops[point.x];
+        point.top = tops[point.x] += point.y;
+      }
+    }
+    const columns = chart.traces.map(trace => {
+      const [xs, ys] = [[], []];
+      for (const point of [...trace.points].sort((a, b) => a.x - b.x)) {
+        // Two points may share an x, and a null between two ends a line.
+        const x = Math.max(point.x, (xs.at(-1) ?? -Infinity) + 1e-6);
+        if (point.after_gap && xs.length) { xs.push((x + xs.at(-1)) / 2); ys.push(null); }
+        xs.push(x);
+        ys.push(point.top ?? point.y);
+      }
+      return [xs, ys];
+    });
+    return uPlot.join(columns);
+  }
+
+  function ranges(chart) {
+    const points = pointsOf(chart);
+    const xs = points.map(point => point.x);
+    const ys = points.flatMap(point => [point.top ?? point.y, ...(point.range ?? [])]);
+    const around = (values, share) => {
+      const [least, most] = [Math.min(...values), Math.max(...values)];
+      const margin = (most - least || Math.abs(most) || 1) * share;
+      return [least < 0 ? least - margin : Math.max(0, least - margin), most + margin];
+    };
+    const fromZero = (values, share) => [0, Math.max(...values) * (1 + share) || 1];
+    const rows = [-0.5, chart.rows.length - 0.5];
+    return {
+      lines: { x: fromZero(xs, 0.03), y: fromZero(ys, chart.marks.length ? 0.2 : 0.1) },
+      points: { x: around(xs, 0.08), y: around(ys, 0.14) },
+      bars: { x: rows, y: fromZero(ys, 0.04) },
+      intervals: { x: rows, y: around([...ys, -2, 2], 0.08) },
+    }[chart.kind];
+  }
+
+  function axes(chart, width) {
+    const axis = ({ name, unit }) => ({
+      label: unit ? `${name} (${unit})` : name,
+      labelFont: font(), labelSize: 18, font: font(), stroke: colour("soft"),
+      grid: { stroke: colour("grid"), width: 1 }, ticks: { show: false },
+      values: (_, ticks) => ticks.map(number),
+    });
+    const ruler = document.createElement("canvas").getContext("2d");
+    ruler.font = font();
+    const widest = texts => Math.max(0, ...texts.map(text => ruler.measureText(text).width));
+    const below = { side: 2, size: 24, space: 70 };
+    const left = { side: 3, size: (_, texts) => widest(texts ?? []) + 10 };
+    if (!isSideways(chart)) return [{ ...axis(chart.x), ...below }, { ...axis(chart.y), ...left, space: 36 }];
+    // The middle goes, since names often differ only at their ends.
+    const fitted = text => {
+      let [shown, kept] = [text, text.length >> 1];
+      while (widest([shown]) > width * 0.42 && --kept > 1) shown = `${text.slice(0, kept)}…${text.slice(-kept)}`;
+      return shown;
+    };
+    const rows = {
+      label: undefined, stroke: colour("ink"), grid: { show: false },
+      splits: () => chart.rows.map((_, row) => row), values: () => chart.rows.map(fitted),
+    };
+    return [{ ...axis(chart.x), ...left, ...rows }, { ...axis(chart.y), ...below }];
+  }
+
+  function series(chart, trace) {
+    const stroke = colour(`c${trace.colour}`);
+    const dots = { show: true, size: 8, width: 0, fill: stroke };
+    if (chart.kind === "bars") {
+      const paths = uPlot.paths.bars({ size: [1, 18, 18] });
+      return { stroke, fill: stroke, width: 0, paths, points: { show: false } };
+    }
+    if (chart.kind !== "lines" || !trace.joined) return { stroke, paths: () => null, points: dots };
+    const few = trace.points.length <= 24;
+    const dash = few ? DASHES[trace.colour % 3].map(length => length * uPlot.pxRatio) : [];
+    return { stroke, width: few ? 2 : 1.5, dash, points: { ...dots, size: 7, show: few } };
+  }
+
+  // In CSS pixels from the plot's corner, or in the canvas's own.
+  function place(plot, chart, x, y, onCanvas) {
+    const position = [plot.valToPos(x, "x", onCanvas), plot.valToPos(y, "y", onCanvas)];
+    return isSideways(chart) ? position.reverse() : position;
+  }
+
+  // Whiskers, the line of no change, the marks of the stages and the names of points.
+  function annotate(plot, chart) {
+    const { ctx, bbox } = plot;
+    const scale = uPlot.pxRatio;
+    const line = (stroke, width, ...corners) => {
+      Object.assign(ctx, { strokeStyle: stroke, lineWidth: width * scale });
+      ctx.beginPath();
+      corners.forEach(corner => ctx.lineTo(...corner));
+      ctx.stroke();
+    };
+    const upright = x => line(colour("c7"), 1, [x, bbox.top], [x, bbox.top + bbox.height]);
+    const taken = [];
+    const write = (text, x, y, fill) => {
+      const width = ctx.measureText(text).width;
+      const left = Math.max(bbox.left, Math.min(x, bbox.left + bbox.width - width));
+      const overlaps = ([from, to, at]) => left < to && from < left + width && Math.abs(at - y) < 13 * scale;
+      if (taken.some(overlaps)) return;
+      taken.push([left - 4 * scale, left + width + 4 * scale, y]);
+      Object.assign(ctx, { fillStyle: fill, strokeStyle: colour("page"), lineWidth: 3 * scale, lineJoin: "round" });
+      ctx.strokeText(text, left, y);
+      ctx.fillText(text, left, y);
+    };
+    ctx.save();
+    ctx.setLineDash([]);
+    Object.assign(ctx, { font: font(scale), textAlign: "left", textBaseline: "middle" });
+    if (chart.kind === "intervals") upright(plot.valToPos(0, "y", true));
+    const marks = chart.marks.map(([at, name]) => [plot.valToPos(at, "x", true), name]);
+    marks.forEach(([x]) => upright(x));
+    marks.reverse().forEach(([x, name]) => write(name, x + 4 * scale, bbox.top + 7 * scale, colour("soft")));
+    for (const trace of chart.traces) {
+      const stroke = colour(`c${trace.colour}`);
+      const at = (point, y = point.y) => place(plot, chart, point.x, y, true);
+      if (chart.kind === "points" && trace.joined) line(stroke, 1.5, ...trace.points.map(point => at(point)));
+      for (const point of trace.points.filter(point => point.range)) {
+        const ends = point.range.map(end => at(point, end));
+        const [across, down] = isSideways(chart) ? [0, 4 * scale] : [4 * scale, 0];
+        line(stroke, 1.5, ...ends);
+        for (const [x, y] of ends) line(stroke, 1.5, [x - across, y - down], [x + across, y + down]);
+      }
+    }
+    for (const point of pointsOf(chart).reverse().filter(point => point.named)) {
+      const [x, y] = place(plot, chart, point.x, point.y, true);
+      write(point.label, x + 7 * scale, y - 11 * scale, colour("ink"));
+    }
+    ctx.restore();
+  }
+
+  function hover(plot, chart, tip) {
+    const { left, top } = plot.cursor;
+    tip.hidden = !(left >= 0);
+    if (tip.hidden) return;
+    const candidates = pointsOf(chart).map(point => {
+      // Anywhere along a bar is on it.
+      const along = Math.min(Math.max(plot.posToVal(left, "y"), point.base), point.top);
+      const [x, y] = place(plot, chart, point.x, chart.kind === "bars" ? along : point.y, false);
+      return { point, x, y, distance: Math.hypot(x - left, (y - top) * (isSideways(chart) ? 100 : 1)) };
+    });
+    const { point, x, y } = candidates.reduce((a, b) => (b.distance < a.distance ? b : a));
+    tip.textContent = point.tip;
+    const centred = plot.over.offsetLeft + x - tip.offsetWidth / 2;
+    tip.style.left = `${Math.max(0, Math.min(centred, plot.width - tip.offsetWidth))}px`;
+    tip.style.top = `${plot.over.offsetTop + y - tip.offsetHeight - 12}px`;
+  }
+
+  function create(holder, chart, width) {
+    const tip = Object.assign(document.createElement("div"), { className: "tip", hidden: true });
+    const sideways = isSideways(chart);
+    const range = (chart.data ??= align(chart)) && ranges(chart);
+    // A stack is drawn tallest first, so that each part covers the start of the one before.
+    const order = list => (chart.kind === "bars" ? [...list].reverse() : list);
+    const [xs, ...columns] = chart.data;
+    const options = {
+      width,
+      height: sideways ? chart.rows.length * ROW_HEIGHT + 52 : HEIGHT,
+      padding: [8, 16, 0, 0],
+      scales: {
+        x: { time: false, range: range.x, ...(sideways && { ori: 1, dir: -1 }) },
+        y: { range: range.y, ...(sideways && { ori: 0, dir: 1 }) },
+      },
+      axes: axes(chart, width),
+      series: [{}, ...order(chart.traces).map(trace => series(chart, trace))],
+      legend: { show: false },
+      cursor: { x: false, y: false, points: { show: false }, drag: { x: false, y: false } },
+      hooks: { draw: [plot => annotate(plot, chart)], setCursor: [plot => hover(plot, chart, tip)] },
+    };
+    const plot = new uPlot(options, [xs, ...order(columns)], holder);
+    plot.root.append(tip);
+    return plot;
+  }
+
+  const charts = [...document.querySelectorAll(".chart")].map(holder => ({
+    holder,
+    chart: JSON.parse(holder.firstElementChild.textContent),
+  }));
+  const root = document.documentElement.classList;
+
+  function drawAll() {
+    charts.forEach(each => each.plot?.destroy());
+    for (const each of charts) {
+      const width = root.contains("printing") ? PRINT_WIDTH * (charts.length > 1 ? 1 : 2) : each.holder.clientWidth;
+      each.plot = create(each.holder, each.chart, width);
+    }
+  }
+
+  function setPrinting(printing) {
+    root.toggle("printing", printing);
+    document.querySelectorAll(".more").forEach(folded => (folded.open = printing));
+    drawAll();
+  }
+
+  drawAll();
+  new ResizeObserver(() => {
+    if (root.contains("printing")) return;
+    const stale = charts.some(({ holder, plot }) => plot.width !== holder.clientWidth);
+    if (stale) requestAnimationFrame(drawAll);
+  }).observe(document.body);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
+  addEventListener("beforeprint", () => setPrinting(true));
+  addEventListener("afterprint", () => setPrinting(false));
+})();

@@ -1,0 +1,239 @@
+//! One file that opens offline. maud escapes all text, and `charts.js` draws with uPlot.
+
+use anyhow::Result;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::details::Details;
+use super::document::{Document, Section};
+use super::figures::{Chart, Drawing, Figure, Grid};
+use super::page::{Table, shortened};
+use super::privacy::Privacy;
+use crate::text::excerpt;
+
+const MOST_BYTES: usize = 480_000;
+/// Tables up to this long go above the charts, and findings beyond this many are folded.
+const SHORT_TABLES: usize = 16;
+const OPEN_FINDINGS: usize = 6;
+/// Even a mistake in escaping could then load nothing.
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
+const STYLE: &str = concat!(include_str!("uplot/uPlot.min.css"), include_str!("style.css"));
+const SCRIPT: &str = concat!(
+    "/* uPlot:\n",
+    include_str!("uplot/LICENSE"),
+    "*/\n",
+    include_str!("uplot/uPlot.iife.min.js"),
+    include_str!("charts.js"),
+);
+
+/// Shows less of every list until the file is small enough.
+pub fn draw(document: &Document) -> Result<String> {
+    let mut most = 256;
+    loop {
+        let text = Html { privacy: &document.privacy, most }.document(document)?.into_string();
+        if text.len() <= MOST_BYTES || most == 1 {
+            return Ok(text);
+        }
+        most /= 2;
+    }
+}
+
+struct Html<'a> {
+    privacy: &'a Privacy,
+    /// Of the items of any one list: rows, findings, a chart's points.
+    most: usize,
+}
+
+impl Html<'_> {
+    fn text(&self, text: &str) -> String {
+        shortened(self.privacy.clean(text))
+    }
+
+    fn left_out(&self, count: usize, what: &str) -> Markup {
+        html! {
+            @if count > self.most {
+                p.note { (count - self.most) " more " (what) " are left out, to keep this file small." }
+            }
+        }
+    }
+
+    fn document(&self, document: &Document) -> Result<Markup> {
+        let verdict = document.sections.first().map_or("", |section| &section.page.verdict);
+        Ok(html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    meta http-equiv="Content-Security-Policy" content=(POLICY);
+                    title { "ctxdive: " (excerpt(&self.text(verdict), 80)) }
+                    link rel="icon" href="data:,";
+                    style { (PreEscaped(STYLE)) }
+                }
+                body {
+                    main {
+                        p.brand { "ctxdive" }
+                        @for section in document.sections.iter().take(self.most) { (self.section(section)?) }
+                        (self.left_out(document.sections.len(), "results"))
+                    }
+                    script { (PreEscaped(SCRIPT)) }
+                }
+            }
+        })
+    }
+
+    fn section(&self, Section { page, figures, details }: &Section) -> Result<Markup> {
+        let verdict = self.text(&page.verdict);
+        let (lead, rest) =
+            verdict.split_at(verdict.find(". ").map_or(verdict.len(), |end| end + 1));
+        let is_short = page.tables.iter().flat_map(Table::rows).nth(SHORT_TABLES).is_none();
+        let tables = html! {
+            @for table in page.tables.iter().take(self.most) { (self.table(table)) }
+            (self.left_out(page.tables.len(), "tables"))
+        };
+        Ok(html! {
+            article {
+                header {
+                    h1 { (lead) @if !rest.is_empty() { span { (rest) } } }
+                    @for subject in page.subjects.iter().take(self.most) { p { (self.text(subject)) } }
+                }
+                @if is_short { (tables) }
+                (self.findings(&page.findings))
+                @if !figures.is_empty() {
+                    div.figures { @for figure in figures.iter().take(self.most) { (self.figure(figure)?) } }
+                    (self.left_out(figures.len(), "charts"))
+                }
+                @if !is_short { (tables) }
+                @if details.iter().any(|details| !details.facts.is_empty()) {
+                    h2 { "Setup" }
+                    div.setups { @for details in details.iter().take(self.most) { (self.details(details)) } }
+                }
+            }
+        })
+    }
+
+    fn findings(&self, findings: &[String]) -> Markup {
+        let (open, folded) = findings.split_at(findings.len().min(OPEN_FINDINGS));
+        let list = |findings: &[String]| {
+            html! { ul.findings { @for finding in findings.iter().take(self.most) { li { (self.finding(finding)) } } } }
+        };
+        html! {
+            @if !open.is_empty() { (list(open)) }
+            @if !folded.is_empty() {
+                details.more {
+                    summary { "More findings (" (folded.len()) ")" }
+                    (list(folded))
+                    (self.left_out(folded.len(), "findings"))
+                }
+            }
+        }
+    }
+
+    /// Its further lines are a log or a list, and what stands between backticks is code.
+    fn finding(&self, finding: &str) -> Markup {
+        let text = self.text(finding);
+        let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
+        let paired = first.matches('`').count().is_multiple_of(2);
+        html! {
+            @for (index, part) in first.split(|c| paired && c == '`').enumerate() {
+                @if index % 2 == 1 { code { (part) } } @else { (part) }
+            }
+            @if !rest.is_empty() { pre { (rest) } }
+        }
+    }
+
+    fn table(&self, table: &Table) -> Markup {
+        let class = |index| table.is_text(index).then_some("text");
+        html! {
+            section.table {
+                @if !table.title.is_empty() { h2 { (self.text(&table.title)) } }
+                @if !table.columns.is_empty() {
+                    div.scroll { table {
+                        thead { tr {
+                            @for (index, column) in table.columns.iter().enumerate() {
+                                th class=[class(index)] { (column.name) " " small { (column.unit) } }
+                            }
+                        } }
+                        tbody { @for cells in table.rows().take(self.most) { tr {
+                            @for (index, cell) in cells.iter().enumerate() { td class=[class(index)] { (self.text(cell)) } }
+                        } } }
+                    } }
+                }
+                (self.left_out(table.rows().count(), "rows"))
+                @if !table.notes.is_empty() { p.note { (self.text(&table.notes.join(" "))) } }
+                (self.commands(&table.commands))
+            }
+        }
+    }
+
+    fn commands(&self, commands: &[(String, String)]) -> Markup {
+        html! {
+            @for (caption, line) in commands.iter().take(self.most) {
+                p.caption { (self.text(caption.trim_end_matches(':'))) }
+                pre { (self.text(line)) }
+            }
+        }
+    }
+
+    fn details(&self, details: &Details) -> Markup {
+        html! {
+            section {
+                @if !details.title.is_empty() { h3 { (self.text(&details.title)) } }
+                dl { @for (name, fact) in &details.facts { dt { (name) } dd { (self.text(fact)) } } }
+                (self.commands(&details.commands))
+            }
+        }
+    }
+
+    fn figure(&self, figure: &Figure) -> Result<Markup> {
+        Ok(html! {
+            figure {
+                figcaption { h2 { (self.text(&figure.title)) } p.note { (self.text(&figure.caption)) } }
+                @match &figure.drawing {
+                    Drawing::Chart(chart) => (self.chart(chart, &figure.title)?),
+                    Drawing::Grid(grid) => (self.grid(grid)),
+                }
+            }
+        })
+    }
+
+    fn chart(&self, whole: &Chart, title: &str) -> Result<Markup> {
+        let (chart, omission) = whole.reduced(self.most, |text| excerpt(&self.text(text), 120));
+        // With no `<` in it, nothing can end the element early.
+        let json = serde_json::to_string(&chart)?.replace('<', r"\u003c");
+        Ok(html! {
+            div.chart role="img" aria-label={ (self.text(title)) ". The table below has its values." } {
+                script type="application/json" { (PreEscaped(json)) }
+            }
+            @if chart.traces.len() > 1 {
+                ul.legend { @for trace in &chart.traces {
+                    li { i class={ (chart.kind.name()) " c" (trace.colour) } {} (trace.name) }
+                } }
+            }
+            @if let Some(omission) = omission { p.note { (omission) } }
+            details.values { summary { "Table" } (Self { most: usize::MAX, ..*self }.table(&chart.table())) }
+        })
+    }
+
+    fn grid(&self, grid: &Grid) -> Markup {
+        html! {
+            div.scroll { table.grid {
+                thead { tr {
+                    th.text { (grid.corner) }
+                    @for column in grid.columns.iter().take(self.most) { th { (self.text(column)) } }
+                } }
+                tbody { @for (name, cells) in grid.rows.iter().take(self.most) { tr {
+                    th.text scope="row" { (self.text(name)) }
+                    @for cell in cells.iter().take(self.most) {
+                        @match cell {
+                            Some(cell) => td class=(cell.tone.name()) title=(self.text(&cell.hover)) { (self.text(&cell.text)) },
+                            None => td {},
+                        }
+                    }
+                } } }
+            } }
+            (self.left_out(grid.rows.len(), "rows"))
+            (self.left_out(grid.columns.len(), "columns"))
+        }
+    }
+}

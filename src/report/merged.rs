@@ -1,0 +1,241 @@
+//! `ctxdive report`: saved and imported results, with those of one kind drawn together.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::details::Details;
+use super::document::{Document, Section};
+use super::figures::{self, Measured};
+use super::privacy::Privacy;
+use super::{Format, Page, Report, imported, sweep, terminal};
+use crate::analysis::run::RunResult;
+use crate::analysis::sweep::{Ranking, Set};
+use crate::import::{Content, Curve, Imported, Input, Shape};
+use crate::record::{Command, Record};
+
+pub struct Merged {
+    document: Document,
+    data: Value,
+    /// The name of the command's own file, where the data is a lone result's.
+    own_file: Option<&'static str>,
+    /// Whether the data is written a row a line.
+    in_lines: bool,
+}
+
+/// The inputs, sorted by what can be drawn together.
+#[derive(Default)]
+struct Kinds<'a> {
+    depths: Together<'a>,
+    curves: Vec<Curve>,
+    caches: Together<'a>,
+    sweeps: Together<'a>,
+    sets: Vec<Set>,
+    alone: Vec<Section>,
+    rows: Vec<Value>,
+}
+
+/// What each member of a group brings to its section.
+#[derive(Default)]
+struct Together<'a> {
+    names: Vec<String>,
+    measured: Vec<Measured<'a>>,
+    subjects: Vec<String>,
+    /// Each after the name of what it is about.
+    findings: Vec<(String, String)>,
+    details: Vec<Details>,
+}
+
+impl Merged {
+    /// `labelled` says that the names are the user's own.
+    pub fn of(inputs: Vec<Input>, labelled: bool) -> Result<Self> {
+        let privacy =
+            Privacy::of(inputs.iter().filter_map(Input::record).map(|record| &record.run));
+        if let [Input { name, content: Content::Result(record) }] = inputs.as_slice() {
+            let mut report = Report::of(record)?;
+            report.page.subjects.splice(0..0, labelled.then(|| name.clone()));
+            let (data, own_file, in_lines) =
+                (report.data.take(), Some(report.file_name), report.is_in_lines());
+            let document = Document { sections: vec![Section::of(record, report)], privacy };
+            return Ok(Self { document, data, own_file, in_lines });
+        }
+        let mut kinds = Kinds::default();
+        for Input { name, content } in &inputs {
+            match content {
+                Content::Result(record) => kinds.add_result(name, record)?,
+                Content::File(file) => kinds.add_file(name, file)?,
+            }
+        }
+        let in_lines = kinds.sets.len() == inputs.len();
+        let data = Value::Array(std::mem::take(&mut kinds.rows));
+        let document = Document { sections: kinds.sections(), privacy };
+        Ok(Self { document, data, own_file: None, in_lines })
+    }
+
+    pub fn render(&self, format: Format) -> Result<String> {
+        let pages = self.document.sections.iter().map(|section| terminal::draw(&section.page));
+        match format {
+            Format::Table => Ok(pages.collect::<Vec<_>>().join("\n")),
+            Format::Md => Ok(self.document.markdown()),
+            Format::Json => super::json(&self.data, self.in_lines),
+            Format::Csv => super::csv::draw(&self.data),
+        }
+    }
+
+    /// What to write, by file name.
+    pub fn files(&self) -> Result<Vec<(&'static str, String)>> {
+        let mut files = self.document.files()?;
+        if let Some(name) = self.own_file {
+            files.push((name, self.render(Format::Json)?));
+        }
+        Ok(files)
+    }
+}
+
+impl<'a> Kinds<'a> {
+    fn add_result(&mut self, name: &str, record: &'a Record) -> Result<()> {
+        let mut report = Report::of(record)?;
+        let mut measured = Measured { name: name.to_owned(), record, rows: Vec::new() };
+        match record.run.plan.command {
+            Command::Run => {
+                measured.rows = RunResult::of(record).rows;
+                self.add_curve(Curve::of_run(name, record, &measured.rows))?;
+                self.depths.add_result(measured, report);
+            }
+            Command::Cache => {
+                self.add_rows(name, report.data.take());
+                self.caches.add_result(measured, report);
+            }
+            Command::Sweep => {
+                self.add_rows(name, report.data.take());
+                self.sets.push(Set {
+                    label: name.to_owned(),
+                    rows: crate::analysis::sweep::rows(record),
+                });
+                let unfinished = !crate::analysis::sweep::has_ended(record);
+                self.sweeps.findings.extend(
+                    unfinished.then(|| (name.to_owned(), "The sweep is not finished.".into())),
+                );
+                self.sweeps.add_details(name, report.details);
+            }
+            Command::Compare => {
+                self.add_rows(name, report.data["changes"].take());
+                report.page.subjects.insert(0, name.to_owned());
+                self.alone.push(Section::of(record, report));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, name: &str, file: &Imported) -> Result<()> {
+        let details = vec![Details { facts: file.facts.clone(), ..Details::default() }];
+        let section = match &file.shape {
+            Shape::Depths => {
+                for series in &file.series {
+                    self.add_curve(Curve::of(series))?;
+                    self.depths.findings.extend(
+                        series.notes.iter().map(|note| (series.name.clone(), note.clone())),
+                    );
+                }
+                let known = file
+                    .facts
+                    .iter()
+                    .filter(|(fact, _)| ["Tool", "Commit", "Model"].contains(fact));
+                let known: Vec<_> = known.map(|(_, fact)| fact.trim()).collect();
+                let what = if known.is_empty() { "imported".into() } else { known.join(", ") };
+                self.depths.subjects.push(format!("{name}: {what}"));
+                self.depths.add_details(name, details);
+                return Ok(());
+            }
+            Shape::Sweep(rows) => {
+                self.add_rows(name, serde_json::to_value(rows)?);
+                self.sets.push(Set { label: name.to_owned(), rows: rows.clone() });
+                self.sweeps.add_details(name, Vec::new());
+                return Ok(());
+            }
+            Shape::Blocks(settings) => imported::blocks(name, settings),
+            Shape::Fork(states) => imported::fork(name, states),
+        };
+        for curve in file.series.iter().map(Curve::of) {
+            self.add_rows(name, serde_json::to_value(curve.rows().collect::<Vec<_>>())?);
+        }
+        self.alone.push(Section { details, ..section });
+        Ok(())
+    }
+
+    fn add_curve(&mut self, curve: Curve) -> Result<()> {
+        self.add_rows(&curve.name, serde_json::to_value(curve.rows().collect::<Vec<_>>())?);
+        self.curves.push(curve);
+        Ok(())
+    }
+
+    /// A row that names itself keeps its name.
+    fn add_rows(&mut self, name: &str, rows: Value) {
+        let Value::Array(rows) = rows else { return };
+        for mut row in rows {
+            if let Some(row) = row.as_object_mut().filter(|row| !row.contains_key("name")) {
+                row.shift_insert(0, "name".into(), name.into());
+            }
+            self.rows.push(row);
+        }
+    }
+
+    fn sections(self) -> Vec<Section> {
+        let mut sections = Vec::new();
+        if !self.depths.names.is_empty() {
+            let figures = figures::of_ladders(&self.curves, &self.depths.measured);
+            sections.push(Section {
+                figures,
+                ..self.depths.section(imported::depths(&self.curves), self.curves.len())
+            });
+        }
+        if let count @ 1.. = self.caches.names.len() {
+            let figures = figures::of_caches(&self.caches.measured);
+            let page = imported::caches(&self.caches.measured);
+            sections.push(Section { figures, ..self.caches.section(page, count) });
+        }
+        if let count @ 1.. = self.sets.len() {
+            let ranking = Ranking::of(&self.sets);
+            let figures = figures::of_ranking(&ranking);
+            sections.push(Section { figures, ..self.sweeps.section(sweep::page(&ranking), count) });
+        }
+        sections.into_iter().chain(self.alone).collect()
+    }
+}
+
+impl<'a> Together<'a> {
+    fn add_result(&mut self, measured: Measured<'a>, Report { page, details, .. }: Report) {
+        let name = &measured.name;
+        let said: Vec<_> =
+            page.subjects.iter().chain([&page.verdict]).map(String::as_str).collect();
+        self.subjects.push(format!("{name}: {}", said.join(". ")));
+        self.findings.extend(page.findings.into_iter().map(|finding| (name.clone(), finding)));
+        self.add_details(name, details);
+        self.measured.push(measured);
+    }
+
+    fn add_details(&mut self, name: &str, details: Vec<Details>) {
+        self.names.push(name.to_owned());
+        for part in details.into_iter().filter(|part| !part.facts.is_empty()) {
+            let title = if part.title.is_empty() {
+                name.to_owned()
+            } else {
+                format!("{name}: {}", part.title)
+            };
+            self.details.push(Details { title, ..part });
+        }
+    }
+
+    /// A finding that several of the `count` members share is said once.
+    fn section(self, mut page: Page, count: usize) -> Section {
+        let mut named = indexmap::IndexMap::<_, Vec<_>>::new();
+        self.findings
+            .into_iter()
+            .for_each(|(name, finding)| named.entry(finding).or_default().push(name));
+        page.findings.extend(named.into_iter().map(|(finding, mut names)| {
+            names.dedup();
+            if names.len() == count { finding } else { format!("{}: {finding}", names.join(", ")) }
+        }));
+        page.subjects.extend(self.subjects);
+        Section { page, figures: Vec::new(), details: self.details }
+    }
+}
