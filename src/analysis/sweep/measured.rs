@@ -1,9 +1,9 @@
 //! The rows of a sweep, from its record.
 
 use crate::analysis::ceiling::Bounds;
-use crate::analysis::stage::{self, StageRow, Status};
+use crate::analysis::stage::{self, Stage, StageRow, Status};
 use crate::analysis::{Kind, gate, usage, visit_findings};
-use crate::record::{Dialect, Launch, Record, Reply, Role, Sample, Visit, VisitId, values_label};
+use crate::record::{Dialect, Launch, Record, Reply, Sample, Visit, VisitId, values_label};
 
 use super::SweepRow;
 
@@ -37,12 +37,7 @@ fn of_visit(record: &Record, id: VisitId) -> Vec<SweepRow> {
         row.depth = stage.target_tokens.filter(|_| !stage.shrunk).or(stage.effective_depth);
         row.effective_depth = stage.effective_depth;
         if stage.status == Status::Ok {
-            let later = visit
-                .stage(stage.stage)
-                .filter(|sample| sample.step.role == Role::Sample && bounds.trusts(sample));
-            let timed: Vec<_> =
-                bounds.landing(visit, stage.stage).into_iter().chain(later).collect();
-            add_speed(&mut row, &stage, &timed, visit);
+            add_speed(&mut row, &stage, &Stage::new(&plan.ladder, visit, &bounds, stage.stage));
             add_usage(&mut row, &stage);
         } else {
             row.error = Some(error(&stage, visit));
@@ -94,21 +89,22 @@ fn error(stage: &StageRow, visit: &Visit) -> String {
     abandoned.or(own).map_or("No request was accepted.".into(), |finding| finding.message)
 }
 
-fn add_speed(row: &mut SweepRow, stage: &StageRow, timed: &[&Sample], visit: &Visit) {
-    let (each, total) = match &stage.concurrency {
-        Some(together) => (together.per_stream_tps, together.total_tps),
-        None => (stage.decode_tps, stage.decode_tps),
-    };
+fn add_speed(row: &mut SweepRow, stage: &StageRow, Stage { timed, visit, .. }: &Stage) {
+    let each = stage.decode_tps;
+    let total = stage.concurrency.as_ref().map_or(each, |together| together.total_tps);
     row.speed_tok_s = each.map(|spread| spread.median);
     row.speed_source = each.map(|spread| format!("{:?}", spread.source).to_lowercase());
     row.wall_clock_tok_s = total.map(|spread| spread.median);
     row.prefill_tok_s = stage.prefill_tps.or(stage.cold_prefill_tps).map(|spread| spread.median);
     row.ttft_s = stage.ttft_s.or(stage.cold_ttft_s).map(|spread| spread.median);
 
-    let replies: Vec<_> =
-        timed.iter().flat_map(|sample| sample.streams()).filter_map(Sample::accepted).collect();
+    let replies: Vec<_> = timed
+        .iter()
+        .flat_map(|(sample, _)| sample.streams())
+        .filter_map(Sample::accepted)
+        .collect();
     row.total_output_tokens = replies.iter().map(|reply| reply.output_tokens).sum();
-    row.wall_clock_s = timed.iter().map(|sample| decoding_seconds(sample)).sum();
+    row.wall_clock_s = timed.iter().map(|(sample, _)| decoding_seconds(sample)).sum();
     // Other servers may draft without saying so.
     let silence_means_none =
         visit.identity.as_ref().is_some_and(|server| server.dialect == Dialect::LlamaCpp);

@@ -5,6 +5,8 @@ mod outcome;
 mod ranking;
 mod remarks;
 mod row;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 pub use measured::rows;

@@ -10,12 +10,18 @@ use crate::text::{excerpt, sentence};
 /// The logs of further failures are left to `sweep.jsonl`.
 const MOST_LOGS: usize = 3;
 const MOST_NAMES: usize = 4;
+/// llama.cpp's. It loads the model and says nothing more if it never drafts.
+const DRAFT_MODEL_FLAGS: [&str; 3] = ["-md", "--model-draft", "--spec-draft-model"];
 
 impl Ranking<'_> {
     /// The gravest first.
     pub fn remarks(&self) -> Vec<String> {
         let mut remarks = self.failures();
-        remarks.extend([self.left_out(), self.unranked(), self.unrelated()].into_iter().flatten());
+        remarks.extend(
+            [self.left_out(), self.unranked(), self.unrelated(), self.idle_drafts()]
+                .into_iter()
+                .flatten(),
+        );
         remarks.extend(self.findings());
         remarks
     }
@@ -80,6 +86,24 @@ impl Ranking<'_> {
         let jobs: BTreeSet<_> = lacking.map(|group| group.job()).collect();
         (!jobs.is_empty())
             .then(|| format!("The baseline has no speed to compare with at {}.", listed(jobs)))
+    }
+
+    fn idle_drafts(&self) -> Option<String> {
+        let is_idle = |row: &SweepRow| {
+            let mut words = row.launch.iter().flat_map(|line| line.split(' '));
+            row.accept_length == Some(1.0) && words.any(|word| DRAFT_MODEL_FLAGS.contains(&word))
+        };
+        let mut idle = BTreeMap::new();
+        for (name, row) in self.rows().filter(|(_, row)| row.error.is_none()) {
+            *idle.entry(name).or_insert(true) &= is_idle(row);
+        }
+        idle.retain(|_, always| *always);
+        (!idle.is_empty()).then(|| {
+            format!(
+                "{}: The draft model gained no token. Check --spec-type, and try a lower --spec-draft-p-min.",
+                listed(idle.into_keys().collect())
+            )
+        })
     }
 
     fn findings(&self) -> Vec<String> {

@@ -28,7 +28,8 @@ const NO_SWEEP: &str = r#"there is no [sweep] to run; name its file with --confi
 
 pub fn resolve(flags: &PlanFlags, shard: Option<Shard>, file: &File) -> Result<Plan> {
     let table = file.sweep.as_ref().context(NO_SWEEP)?;
-    let candidates = settings::of(table, None, shard).context("in [sweep]")?;
+    let candidates =
+        settings::of(table, flags.concurrency.map(usize::from), shard).context("in [sweep]")?;
     ensure!(
         candidates.len() <= MOST_SETTINGS,
         "{} settings are too many for one run, which takes {}; use fewer values, `skip` or --shard",
