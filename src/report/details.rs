@@ -1,8 +1,8 @@
 //! What a reader needs to repeat a run: the server, the machine and the command.
 
 use crate::analysis::usage;
-use crate::record::{Command, Launch, Record, Run, Variant, Visit};
-use crate::text::{grouped, short_depth};
+use crate::record::{Command, Devices, Launch, Record, Run, Variant, Visit};
+use crate::text::grouped;
 
 /// A sweep's many servers differ only in what its tables show.
 const MOST_SERVERS: usize = 6;
@@ -63,7 +63,7 @@ fn server(variant: &Variant, visit: Option<&Visit>) -> Details {
     }
 }
 
-fn gpus(devices: &crate::record::Devices) -> String {
+fn gpus(devices: &Devices) -> String {
     let names: Vec<_> =
         devices.gpus.iter().map(|gpu| gpu.name.as_deref().unwrap_or("unnamed")).collect();
     let counted = names.chunk_by(|a, b| a == b).map(|same| match same.len() {
@@ -117,23 +117,26 @@ fn reproducing_command(run: &Run) -> String {
         }
     }
     let (plan, ladder) = (&run.plan, &run.plan.ladder);
-    let exact = |tokens: u64| {
-        if tokens.is_multiple_of(1024) && !tokens.is_multiple_of(1000) {
-            short_depth(tokens)
-        } else {
-            tokens.to_string()
-        }
+    let targets = match &plan.cache {
+        Some(cache) if !plan.climbs => cache.depths.iter().map(|&depth| Some(depth)).collect(),
+        _ => ladder.targets.iter().map(|target| target.tokens()).collect::<Vec<_>>(),
     };
-    let targets: Vec<_> =
-        ladder.targets.iter().map(|it| it.tokens().map_or("max".into(), exact)).collect();
+    // `128k` would be read back as 131,072, although people also say it of 128,000.
+    let exact = |tokens: &Option<u64>| match *tokens {
+        None => "max".into(),
+        Some(tokens) if tokens > 0 && tokens.is_multiple_of(1024) => format!("{}k", tokens / 1024),
+        Some(tokens) => tokens.to_string(),
+    };
     let chosen = [
-        ("--targets", targets.join(",")),
-        ("--samples", ladder.samples.to_string()),
-        ("--output-tokens", ladder.output_tokens.to_string()),
-        ("--corpus", ladder.corpus.clone()),
+        ("--targets", targets.iter().map(exact).collect::<Vec<_>>().join(","), !targets.is_empty()),
+        ("--samples", ladder.samples.to_string(), plan.climbs),
+        ("--output-tokens", ladder.output_tokens.to_string(), plan.climbs),
+        ("--corpus", ladder.corpus.clone(), true),
     ];
-    for (flag, value) in chosen.into_iter().filter(|_| plan.climbs && !plan.variants.is_empty()) {
-        if !words.iter().any(|word| word.split('=').next() == Some(flag)) {
+    let replays = words.iter().any(|word| word.starts_with("--requests"));
+    for (flag, value, applies) in chosen {
+        let is_given = words.iter().any(|word| word.split('=').next() == Some(flag));
+        if applies && !is_given && !replays && !plan.variants.is_empty() {
             words.extend([flag.to_owned(), value]);
         }
     }

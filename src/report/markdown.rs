@@ -121,10 +121,14 @@ fn fold(summary: &str, body: &str) -> String {
 fn escape(text: &str) -> String {
     /// What starts a style, a link, a tag, a cell, an emoji, or a block at the start of a line.
     static SYNTAX: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"[\\`*_\[\]<>|~&$\n]|://|(?i:www\.|gh-\d)|[@#]\w|:[a-z+]\w*:|^#|^(?:[-+]|\d+[.)])\s|^--+$";
+        let pattern = r"(?<code>`[^`|\n]+`)|[\\`*\[\]<>|~&$\n]|\b_+|_+\b|://|(?i:www\.|gh-\d)|[@#]\w|:[a-z+]\w*:|^#|^(?:[-+]|\d+[.)])\s|^--+$";
         Regex::new(pattern).expect("a valid pattern")
     });
     let escaped = SYNTAX.replace_all(text.trim(), |found: &regex::Captures| {
+        // Nothing is markup inside a code span.
+        if let Some(code) = found.name("code") {
+            return code.as_str().to_owned();
+        }
         let found = &found[0];
         let at = found.find(|c: char| c.is_ascii_punctuation()).unwrap_or(0);
         let (before, mark, after) =
@@ -150,7 +154,8 @@ mod tests {
     #[test]
     fn foreign_text_starts_no_markup_link_or_mention() {
         for (given, shown) in [
-            ("a|b <img> ![x](y) `c`", r"a\|b \<img\> !\[x\](y) \`c\`"),
+            ("a|b <img> ![x](y) `c|d`", r"a\|b \<img\> !\[x\](y) \`c\|d\`"),
+            ("`--flag` n_batch __bold__", r"`--flag` n_batch \_\_bold\_\_"),
             ("@kim #12 GH-3 :smile:", "@&#8203;kim #&#8203;12 GH-&#8203;3 :&#8203;smile:"),
             ("http://x www.y", r"http\://x www\.y"),
             ("# one\n- two", r"\# one<br>- two"),

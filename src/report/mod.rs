@@ -15,6 +15,8 @@ mod merged;
 mod page;
 mod privacy;
 pub mod progress;
+#[cfg(test)]
+mod schemas;
 mod sweep;
 mod terminal;
 

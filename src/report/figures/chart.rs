@@ -144,7 +144,7 @@ impl Chart {
             let name = clean(&trace.name);
             for point in &mut points {
                 point.label = clean(&point.label);
-                point.tip = chart.tip(if self.traces.len() > 1 { &name } else { "" }, point);
+                point.tip = chart.tip(if self.names_traces() { &name } else { "" }, point);
             }
             chart.traces.extend((!points.is_empty()).then_some(Trace { name, points, ..*trace }));
         }
@@ -159,6 +159,11 @@ impl Chart {
                 .then(|| format!("The highs and lows of {} values.", grouped(count(self) as u64)))
         };
         (chart, omission)
+    }
+
+    /// The lines of a lone result have no name, and need no legend.
+    pub fn names_traces(&self) -> bool {
+        self.traces.iter().any(|trace| !trace.name.is_empty())
     }
 
     fn place(&self, point: &Point) -> String {
@@ -188,9 +193,9 @@ impl Chart {
         }
         let mut table = Table::default();
         table.add(self.x.name, self.x.unit, &rows, |(_, point)| Some(self.place(point)));
-        table.add("", "", &rows, |(trace, _)| (self.traces.len() > 1).then(|| trace.name.clone()));
+        table.add("", "", &rows, |(trace, _)| self.names_traces().then(|| trace.name.clone()));
         table.add(self.y.name, self.y.unit, &rows, |(_, point)| Some(self.y.show(point.y)));
-        let range = if self.kind == Kind::Intervals { "interval" } else { "range" };
+        let range = if self.y.unit == "%" { "interval" } else { "range" };
         table.add(range, self.y.unit, &rows, |(_, point)| self.range(point));
         table
             .add("", "", &rows, |(_, point)| Some(point.label.clone()).filter(|it| !it.is_empty()));

@@ -9,11 +9,16 @@ pub fn of_ranking(ranking: &Ranking) -> Vec<Figure> {
 }
 
 fn front(ranking: &Ranking, group: &Group) -> Option<Figure> {
+    let cheapest = group.cheapest();
     let trace = |name, colour, joined, belongs: fn(&Entry) -> bool| {
-        let points = group.entries.iter().filter(|entry| belongs(entry)).filter_map(|entry| {
-            let (speed, joules) = group.point(entry)?;
-            Some(Point { label: ranking.name(entry), named: joined, ..Point::at(joules, speed) })
-        });
+        let points =
+            group.entries.iter().enumerate().filter(|(_, entry)| belongs(entry)).filter_map(
+                |(place, entry)| {
+                    let (speed, joules) = group.point(entry)?;
+                    let named = joined && (place == 0 || Some(place) == cheapest);
+                    Some(Point { label: ranking.name(entry), named, ..Point::at(joules, speed) })
+                },
+            );
         Trace { joined, ..Trace::new(name, colour, points.rev().collect()) }
     };
     let traces = [

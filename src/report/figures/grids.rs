@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{BLUE, Chart, Drawing, Figure, Kind, Measured, Point, RED, Trace, axis};
-use crate::analysis::cache;
+use crate::analysis::cache::{self, CacheStatus};
 use crate::analysis::reuse::{self, Reuse};
 use crate::analysis::stage::StageRow;
-use crate::record::{Pattern, Side};
+use crate::record::{Pattern, Side, Source};
 use crate::text::{duration, grouped, short_depth};
 
 pub struct Grid {
@@ -84,36 +84,43 @@ pub struct PatternCell {
     pub missed_tokens: Option<u64>,
     pub missed_seconds: Option<f64>,
     reuse: Option<Reuse>,
+    inferred: bool,
 }
 
 impl Patterns {
     pub fn of(result: &Measured) -> Self {
         let visits = result.record.visits.iter().filter(|(id, _)| id.round == 0);
         let rows = visits.flat_map(|(_, visit)| cache::rows(&result.record.run.plan, visit));
-        let cells = rows.map(|row| PatternCell {
-            pattern: row.pattern,
-            case: row.case,
-            depth: row.depth,
-            expected: row.expected_cache_n,
-            missed_tokens: row.missed_tokens,
-            missed_seconds: row.missed_seconds,
-            reuse: row.reuse,
-        });
+        let cells = rows
+            .filter(|row| row.status == CacheStatus::Ok && row.expected_cache_n != Some(0))
+            .map(|row| PatternCell {
+                pattern: row.pattern,
+                case: row.case,
+                depth: row.depth,
+                expected: row.expected_cache_n,
+                missed_tokens: row.missed_tokens,
+                missed_seconds: row.missed_seconds,
+                reuse: row.reuse,
+                inferred: row.reuse_source == Some(Source::Inferred),
+            });
         Self { name: result.name.clone(), cells: cells.collect() }
     }
 
     pub fn of_side(side: &Side) -> Self {
-        let cells = side.patterns.iter().map(|count| PatternCell {
-            pattern: count.pattern,
-            case: count.case.clone(),
-            depth: count.depth,
-            expected: Some(count.expected_cache_n),
-            missed_tokens: Some(count.missed_tokens).filter(|_| !count.inferred),
-            missed_seconds: count.missed_seconds,
-            reuse: reuse::classify(
-                count.expected_cache_n,
-                count.expected_cache_n.checked_sub(count.missed_tokens),
-            ),
+        let cells = side.patterns.iter().filter(|count| count.expected_cache_n > 0).map(|count| {
+            PatternCell {
+                pattern: count.pattern,
+                case: count.case.clone(),
+                depth: count.depth,
+                expected: Some(count.expected_cache_n),
+                missed_tokens: Some(count.missed_tokens).filter(|_| !count.inferred),
+                missed_seconds: count.missed_seconds,
+                inferred: count.inferred,
+                reuse: reuse::classify(
+                    count.expected_cache_n,
+                    count.expected_cache_n.checked_sub(count.missed_tokens),
+                ),
+            }
         });
         Self { name: side.series.name.clone(), cells: cells.collect() }
     }
@@ -121,8 +128,8 @@ impl Patterns {
 
 impl PatternCell {
     pub fn name(&self) -> String {
-        let pattern = format!("{:?}", self.pattern).to_lowercase();
-        self.case.as_ref().map_or(pattern.clone(), |case| format!("{pattern} ({case})"))
+        let case = self.case.as_ref().map_or(String::new(), |case| format!(" {case}"));
+        format!("{}{case}", self.pattern)
     }
 
     fn judged(&self) -> (&'static str, Tone) {
@@ -132,12 +139,12 @@ impl PatternCell {
             Some(Reuse::Partial) => ("partial", Tone::Bad),
             Some(Reuse::Lost) => ("lost", Tone::Bad),
             Some(Reuse::Unknown) => ("unknown", Tone::Unknown),
-            None => ("not judged", Tone::Unknown),
+            None => ("shallow", Tone::Unknown),
         }
     }
 
-    pub fn word(&self) -> &'static str {
-        self.judged().0
+    pub fn word(&self) -> String {
+        format!("{}{}", if self.inferred { "~" } else { "" }, self.judged().0)
     }
 
     pub fn tone(&self) -> Tone {
@@ -146,8 +153,8 @@ impl PatternCell {
 
     fn cell(&self) -> Cell {
         let missed = self.missed_tokens.filter(|_| self.tone() != Tone::Good);
-        let text = missed
-            .map_or(self.word().into(), |missed| format!("{}: {}", self.word(), grouped(missed)));
+        let text =
+            missed.map_or(self.word(), |missed| format!("{}: {}", self.word(), grouped(missed)));
         let counts = self.missed_tokens.zip(self.expected);
         let hover = counts.map_or("No count of tokens".into(), |(missed, expected)| {
             format!("Missed {} of {} tokens", grouped(missed), grouped(expected))
@@ -161,7 +168,13 @@ pub fn patterns(builds: &[Patterns]) -> Option<Figure> {
     let (mut columns, mut rows) = (IndexSet::new(), IndexMap::<_, Vec<_>>::new());
     for build in builds {
         for cell in &build.cells {
-            let name = format!("{} {}", build.name, short_depth(cell.depth)).trim().to_owned();
+            // Each replayed request has a depth of its own.
+            let depth = if cell.pattern == Pattern::Replay {
+                "replay".into()
+            } else {
+                short_depth(cell.depth)
+            };
+            let name = format!("{} {depth}", build.name).trim().to_owned();
             let (column, row) = (columns.insert_full(name).0, rows.entry(cell.name()).or_default());
             row.resize_with(row.len().max(column + 1), || None);
             row[column] = Some(cell.cell());
@@ -172,7 +185,9 @@ pub fn patterns(builds: &[Patterns]) -> Option<Figure> {
         columns: columns.into_iter().collect(),
         rows: rows.into_iter().collect(),
     };
-    let caption = "How much of the prefix was reused at each depth, with the tokens missed.".into();
+    let any_inferred = builds.iter().flat_map(|build| &build.cells).any(|cell| cell.inferred);
+    let legend = if any_inferred { " ~ marks what is inferred." } else { "" };
+    let caption = format!("The prefix reused, with any tokens missed.{legend}");
     (!grid.rows.is_empty()).then(|| Figure {
         title: "Cache patterns".into(),
         caption,

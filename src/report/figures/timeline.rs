@@ -14,10 +14,11 @@ const LONG_RUN_S: f64 = 600.0;
 type Reading = fn(&TimelinePoint) -> Option<f64>;
 
 /// A title, the axis's name and unit, and the value.
-const READINGS: [(&str, &str, &str, Reading); 4] = [
+const READINGS: [(&str, &str, &str, Reading); 5] = [
     ("GPU memory", "memory", "GiB", |point| Some(point.gpu_memory_mib? / 1024.0)),
     ("GPU power", "power", "W", |point| point.power_w),
     ("GPU clock", "clock", "MHz", |point| point.clock_mhz),
+    ("GPU temperature", "temperature", "°C", |point| point.temperature_c),
     ("Server memory", "resident", "GiB", |point| Some(point.server_rss_mib? / 1024.0)),
 ];
 

@@ -48,12 +48,14 @@
       return [least < 0 ? least - margin : Math.max(0, least - margin), most + margin];
     };
     const fromZero = (values, share) => [0, Math.max(...values) * (1 + share) || 1];
+    // One noisy interval must not squeeze the others into a dot. It ends in an arrow instead.
+    const near = y => Math.min(y, Math.max(100, ...points.map(point => point.y * 1.5)));
     const rows = [-0.5, chart.rows.length - 0.5];
     return {
       lines: { x: fromZero(xs, 0.03), y: fromZero(ys, chart.marks.length ? 0.2 : 0.1) },
-      points: { x: around(xs, 0.08), y: around(ys, 0.14) },
+      points: { x: around(xs, 0.08), y: around(ys, 0.18) },
       bars: { x: rows, y: fromZero(ys, 0.04) },
-      intervals: { x: rows, y: around([...ys, -2, 2], 0.08) },
+      intervals: { x: rows, y: chart.y.unit === "%" ? around([...ys.map(near), -2, 2], 0.08) : fromZero(ys, 0.08) },
     }[chart.kind];
   }
 
@@ -68,7 +70,7 @@
     ruler.font = font();
     const widest = texts => Math.max(0, ...texts.map(text => ruler.measureText(text).width));
     const below = { side: 2, size: 24, space: 70 };
-    const left = { side: 3, size: (_, texts) => widest(texts ?? []) + 10 };
+    const left = { side: 3, gap: 9, size: (_, texts) => widest(texts ?? []) + 15 };
     if (!isSideways(chart)) return [{ ...axis(chart.x), ...below }, { ...axis(chart.y), ...left, space: 36 }];
     // The middle goes, since names often differ only at their ends.
     const fitted = text => {
@@ -87,7 +89,7 @@
     const stroke = colour(`c${trace.colour}`);
     const dots = { show: true, size: 8, width: 0, fill: stroke };
     if (chart.kind === "bars") {
-      const paths = uPlot.paths.bars({ size: [1, 18, 18] });
+      const paths = uPlot.paths.bars({ size: [1, 20, 20] });
       return { stroke, fill: stroke, width: 0, paths, points: { show: false } };
     }
     if (chart.kind !== "lines" || !trace.joined) return { stroke, paths: () => null, points: dots };
@@ -136,16 +138,21 @@
       const at = (point, y = point.y) => place(plot, chart, point.x, y, true);
       if (chart.kind === "points" && trace.joined) line(stroke, 1.5, ...trace.points.map(point => at(point)));
       for (const point of trace.points.filter(point => point.range)) {
-        const ends = point.range.map(end => at(point, end));
+        const ends = point.range.map(end => at(point, Math.min(end, plot.scales.y.max)));
         const [across, down] = isSideways(chart) ? [0, 4 * scale] : [4 * scale, 0];
         line(stroke, 1.5, ...ends);
-        for (const [x, y] of ends) line(stroke, 1.5, [x - across, y - down], [x + across, y + down]);
+        ends.forEach(([x, y], end) => {
+          const back = point.range[end] > plot.scales.y.max ? 6 * scale : 0;
+          line(stroke, 1.5, [x - across - back, y - down], [x, y], [x + across - back, y + down]);
+        });
       }
     }
-    for (const point of pointsOf(chart).reverse().filter(point => point.named)) {
+    // The front's highest end is named above it and its lowest below, where other points are fewest.
+    const named = pointsOf(chart).filter(point => point.named).sort((a, b) => b.y - a.y);
+    named.forEach((point, rank) => {
       const [x, y] = place(plot, chart, point.x, point.y, true);
-      write(point.label, x + 7 * scale, y - 11 * scale, colour("ink"));
-    }
+      write(point.label, x - 4 * scale, y + (rank ? 15 : -14) * scale, colour("ink"));
+    });
     ctx.restore();
   }
 
@@ -175,7 +182,7 @@
     const [xs, ...columns] = chart.data;
     const options = {
       width,
-      height: sideways ? chart.rows.length * ROW_HEIGHT + 52 : HEIGHT,
+      height: sideways ? Math.max(chart.rows.length * ROW_HEIGHT, Math.min(chart.rows.length * 42, 168)) + 52 : HEIGHT,
       padding: [8, 16, 0, 0],
       scales: {
         x: { time: false, range: range.x, ...(sideways && { ori: 1, dir: -1 }) },

@@ -94,7 +94,7 @@ impl Html<'_> {
         Ok(html! {
             article {
                 header {
-                    h1 { (lead) @if !rest.is_empty() { span { (rest) } } }
+                    h1 { (prose(lead)) @if !rest.is_empty() { span { (prose(rest)) } } }
                     @for subject in page.subjects.iter().take(self.most) { p { (self.text(subject)) } }
                 }
                 @if is_short { (tables) }
@@ -129,15 +129,12 @@ impl Html<'_> {
         }
     }
 
-    /// Its further lines are a log or a list, and what stands between backticks is code.
+    /// Its further lines are a log or a list.
     fn finding(&self, finding: &str) -> Markup {
         let text = self.text(finding);
         let (first, rest) = text.split_once('\n').unwrap_or((&text, ""));
-        let paired = first.matches('`').count().is_multiple_of(2);
         html! {
-            @for (index, part) in first.split(|c| paired && c == '`').enumerate() {
-                @if index % 2 == 1 { code { (part) } } @else { (part) }
-            }
+            (prose(first))
             @if !rest.is_empty() { pre { (rest) } }
         }
     }
@@ -160,7 +157,7 @@ impl Html<'_> {
                     } }
                 }
                 (self.left_out(table.rows().count(), "rows"))
-                @if !table.notes.is_empty() { p.note { (self.text(&table.notes.join(" "))) } }
+                @if !table.notes.is_empty() { p.note { (prose(&self.text(&table.notes.join(" ")))) } }
                 (self.commands(&table.commands))
             }
         }
@@ -170,7 +167,8 @@ impl Html<'_> {
         html! {
             @for (caption, line) in commands.iter().take(self.most) {
                 p.caption { (self.text(caption.trim_end_matches(':'))) }
-                pre { (self.text(line)) }
+                // A line would otherwise break between the hyphens of a flag.
+                pre { @for word in self.text(line).split_inclusive(' ') { span { (word) } } }
             }
         }
     }
@@ -205,7 +203,7 @@ impl Html<'_> {
             div.chart role="img" aria-label={ (self.text(title)) ". The table below has its values." } {
                 script type="application/json" { (PreEscaped(json)) }
             }
-            @if chart.traces.len() > 1 {
+            @if chart.names_traces() {
                 ul.legend { @for trace in &chart.traces {
                     li { i class={ (chart.kind.name()) " c" (trace.colour) } {} (trace.name) }
                 } }
@@ -234,6 +232,16 @@ impl Html<'_> {
             } }
             (self.left_out(grid.rows.len(), "rows"))
             (self.left_out(grid.columns.len(), "columns"))
+        }
+    }
+}
+
+/// What stands between backticks is code.
+fn prose(text: &str) -> Markup {
+    let paired = text.matches('`').count().is_multiple_of(2);
+    html! {
+        @for (index, part) in text.split(|c| paired && c == '`').enumerate() {
+            @if index % 2 == 1 { code { (part) } } @else { (part) }
         }
     }
 }
