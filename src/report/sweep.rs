@@ -66,8 +66,8 @@ fn table(ranking: &Ranking, group: &Group) -> Table {
     table.add("decode", "tok/s", &shown, |entry| {
         Some(tied(figure(entry.speed.median), entry.ties_fastest))
     });
-    table.add("total", "tok/s", &shown, |entry| {
-        entry.median(|row| row.wall_clock_tok_s).filter(|_| group.concurrency > 1).map(figure)
+    table.add("each", "tok/s", &shown, |entry| {
+        entry.median(|row| row.speed_tok_s).filter(|_| group.concurrency > 1).map(figure)
     });
     table.add("speed-up", "", &shown, |entry| times(entry, entry.speed_up));
     // Without speculation the prefill is what most settings change.
@@ -156,20 +156,20 @@ fn launch_lines(ranking: &Ranking, group: &Group) -> Vec<(String, String)> {
 fn legend(ranking: &Ranking) -> String {
     let entries = || ranking.groups.iter().flat_map(|group| &group.entries);
     let sentences = [
-        (true, "Figures are medians over the repeats, and decode is for each stream."),
+        (true, "Figures are medians over the repeats, and decode is for all streams together."),
         (
             ranking.groups.iter().any(|group| group.relative),
             "Settings from several places are ordered by their ratio to their own baseline.",
         ),
         (
             entries().any(|entry| [entry.ties_fastest, entry.ties_cheapest].contains(&Some(true))),
-            "= marks a tie with the best.",
+            "= marks a gap to the best that noise could explain; more repeats may settle it.",
         ),
         (
             entries().filter(|entry| !entry.is_baseline()).any(|entry| {
                 [entry.speed_up, entry.energy].iter().flatten().any(|it| it.is_tie() == Some(true))
             }),
-            "~ marks a tie with the baseline.",
+            "~ marks a gap to the baseline that noise could explain.",
         ),
         (
             entries().any(|entry| entry.on_front),

@@ -100,6 +100,26 @@ fn fallbacks_are_tried_in_order_and_recorded() {
 }
 
 #[test]
+fn a_row_holds_the_last_line_tried_ready_to_paste() {
+    let sweep = r#"[sweep]
+        launch = "false --mem-fraction-static {memory} --note {note} --port {port}"
+        env = { NOTE = "{note}" }
+        grid = { note = "it's; $HOME `id`" }
+        fallback = { memory = [0.8, 0.55] }"#;
+    let ran = Case::with_config(sweep).run("sweep --rounds 1").exits(125);
+    let rows = rows(&ran);
+    assert_eq!(column(&rows, "depth"), json!([0, 16384]));
+    assert_eq!(column(&rows, "retry_mem_fraction"), json!([0.55, 0.55]));
+    let line = rows[1]["launch"].as_str().unwrap();
+    let script = format!(r#"false() {{ printf '%s|' "$NOTE" "$@"; }}; {line}"#);
+    let printed = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+    assert_eq!(
+        String::from_utf8(printed).unwrap(),
+        "it's; $HOME `id`|--mem-fraction-static|0.55|--note|it's; $HOME `id`|--port|8080|"
+    );
+}
+
+#[test]
 fn a_setting_whose_window_is_too_small_does_not_compete_at_the_full_depth() {
     let case = Case::with_config(&format!(
         "[sweep]\nlaunch = {:?}\nrepeats = 1\nbaseline = {{ window = 4096 }}\n\

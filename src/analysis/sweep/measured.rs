@@ -160,3 +160,26 @@ fn shell_line(launch: &Launch) -> Option<String> {
     let words = variables.chain(launch.words.iter().map(|word| quoted(word)));
     Some(words.collect::<Option<Vec<_>>>()?.join(" "))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Drafts;
+
+    #[test]
+    fn accept_length_counts_every_pass_of_the_model() {
+        let length = |drafts: Option<(u64, Option<u64>)>, silence_means_none| {
+            let drafts = drafts.map(|(accepted, steps)| Drafts { proposed: 99, accepted, steps });
+            let reply = Reply { output_tokens: Some(25), drafts, ..Reply::default() };
+            accept_length(&[&reply], silence_means_none)
+        };
+        assert_eq!(length(Some((16, None)), true), Some(3.0));
+        assert_eq!(length(Some((8, Some(2))), false), Some(1.5), "most passes had no draft");
+        assert_eq!(
+            length(Some((21, Some(6))), false),
+            Some(4.0),
+            "the last draft ran past the end"
+        );
+        assert_eq!((length(None, true), length(None, false)), (Some(1.0), None));
+    }
+}

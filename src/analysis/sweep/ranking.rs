@@ -34,6 +34,7 @@ pub struct Entry<'a> {
     pub set: &'a Set,
     /// Those that have a speed. Never empty.
     pub rows: Vec<&'a SweepRow>,
+    /// Of all streams together.
     pub speed: Summary,
     pub joules: Option<Summary>,
     pub speed_up: Option<Change>,
@@ -209,6 +210,12 @@ impl<'a> Entry<'a> {
         let ((own, own_change), (best, best_change)) = (figure(self), figure(leader));
         if std::ptr::eq(self.set, leader.set) {
             return Change::between(best?, own?).is_tie();
+        }
+        // Every baseline stands at 1, and the leader's own speaks for them all.
+        if self.is_baseline() {
+            return None;
+        } else if leader.is_baseline() {
+            return own_change?.is_tie();
         }
         // Across machines both baselines' noise counts too, and each interval holds its own.
         let (own, best) = (own_change?.interval?, best_change?.interval?);

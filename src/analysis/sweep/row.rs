@@ -42,7 +42,7 @@ pub struct SweepRow {
     pub gpu_temp_c_before: Option<f64>,
     /// The stage's peak.
     pub gpu_temp_c: Option<f64>,
-    /// The mean over the whole stage, prefill included.
+    /// The stage's peak.
     pub gpu_power_w: Option<f64>,
     pub gpu_util_pct: Option<f64>,
     /// The stage's peak, in MiB.
@@ -97,8 +97,9 @@ impl SweepRow {
         self.error.is_some() && self.speed_tok_s.is_none() && !self.has(Kind::NotMeasured)
     }
 
-    /// None for a row that cannot be ranked.
+    /// Of all streams together. None for a row that cannot be ranked.
     pub fn speed(&self) -> Option<f64> {
-        self.speed_tok_s.filter(|&speed| speed > 0.0 && self.error.is_none())
+        let summed = self.speed_tok_s.map(|each| each * self.streams() as f64);
+        self.wall_clock_tok_s.or(summed).filter(|&speed| speed > 0.0 && self.error.is_none())
     }
 }

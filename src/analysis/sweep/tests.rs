@@ -3,11 +3,13 @@ use serde_json::{Value, json};
 use super::*;
 
 /// Three repeats that differ by `noise`, in the shape of another tool's rows. Steps 0 is the baseline.
+/// The speed of a stream runs against the total, which is what counts.
 fn setting(batch: u64, steps: u64, speed: f64, joules: f64, noise: f64) -> Vec<Value> {
     let row = |(repeat, factor): (usize, f64)| {
         json!({
             "hardware": "card", "index": repeat, "repeat": repeat, "batch_size": batch, "steps": steps,
-            "is_baseline": steps == 0, "error": null, "speed_tok_s": speed * factor,
+            "is_baseline": steps == 0, "error": null, "wall_clock_tok_s": speed * factor,
+            "speed_tok_s": 50 - steps,
             "joules_per_token": joules / factor, "gpu_temp_c": 70 + repeat, "retry_mem_fraction": null,
         })
     };
@@ -65,7 +67,7 @@ fn a_gap_within_the_noise_is_a_tie() {
     let sets = [set("", &settings)];
     let ranking = Ranking::of(&sets);
     assert_eq!(each(&ranking.groups[0], |it| it.ties_fastest), [None, Some(true), Some(false)]);
-    assert!(ranking.verdict().contains("The noise does not separate it from steps=1."));
+    assert!(ranking.verdict().contains("In speed, the noise does not separate it from steps=1."));
 }
 
 #[test]

@@ -41,16 +41,16 @@ impl Ranking<'_> {
 
     fn winners(&self, group: &Group) -> String {
         let fastest = &group.entries[0];
-        let each = if group.concurrency > 1 { " a stream" } else { "" };
+        let total = if group.concurrency > 1 { " in all" } else { "" };
         let (name, speed) = (self.name(fastest), figure(fastest.speed.median));
         if group.entries.len() == 1 {
-            return format!("only {name} was measured: {speed} tok/s{each}.");
+            return format!("only {name} was measured: {speed} tok/s{total}.");
         }
         let gain = fastest.speed_up.filter(|_| !fastest.is_baseline());
         let gain = gain.map(|change| format!(", {:.2} times the baseline", change.ratio));
         let mut text =
-            format!("{name} is fastest: {speed} tok/s{each}{}.", gain.unwrap_or_default());
-        text += &self.doubt(group, |entry| entry.ties_fastest);
+            format!("{name} is fastest: {speed} tok/s{total}{}.", gain.unwrap_or_default());
+        text += &self.doubt(group, "speed", |entry| entry.ties_fastest);
         if let Some(index) = group.cheapest() {
             let cheapest = &group.entries[index];
             let joules = cheapest.joules.as_ref().map(|it| figure(it.median)).unwrap_or_default();
@@ -58,7 +58,7 @@ impl Ranking<'_> {
                 0 => format!(" It is also cheapest: {joules} J a token."),
                 _ => format!(" Cheapest is {}: {joules} J a token.", self.name(cheapest)),
             };
-            text += &self.doubt(group, |entry| entry.ties_cheapest);
+            text += &self.doubt(group, "energy", |entry| entry.ties_cheapest);
         }
         if fastest.speed.n == 1 {
             text += " One repeat cannot tell a gap from noise.";
@@ -66,7 +66,7 @@ impl Ranking<'_> {
         text
     }
 
-    fn doubt(&self, group: &Group, ties: fn(&Entry) -> Option<bool>) -> String {
+    fn doubt(&self, group: &Group, measure: &str, ties: fn(&Entry) -> Option<bool>) -> String {
         let tied: Vec<_> = group.entries.iter().filter(|entry| ties(entry) == Some(true)).collect();
         let rivals = match tied.as_slice() {
             [] => return String::new(),
@@ -76,7 +76,7 @@ impl Ranking<'_> {
             }
             all => format!("{} others", all.len()),
         };
-        format!(" The noise does not separate it from {rivals}.")
+        format!(" In {measure}, the noise does not separate it from {rivals}.")
     }
 }
 
