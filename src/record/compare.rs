@@ -51,6 +51,8 @@ pub struct PatternCount {
     pub missed_seconds: Option<f64>,
     /// From the time taken, where the server has no counter.
     pub inferred: bool,
+    /// The cache gave a wrong answer, however little it missed.
+    pub wrong_hit: bool,
 }
 
 /// Something in which two sides can differ.

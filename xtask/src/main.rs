@@ -1,5 +1,6 @@
-//! `cargo xtask`: the demo and the tests, with everything they need.
+//! `cargo xtask`: the demo, the tests and the benchmarks, with everything they need.
 
+mod bench_compare;
 mod demo;
 mod test;
 
@@ -16,6 +17,9 @@ Usage: cargo xtask COMMAND
   demo [CTXDIVE FLAGS]              Run the ladder on a real llama.cpp with a tiny random model
   test [--all-servers] [CARGO ARGS] Install the servers and models that the tests need, and run them;
                                     --all-servers adds vLLM and mlx-lm (about 7 GB)
+  bench-compare [--self N] [--planted N] [--ctxdive PATH]
+                                    Count the false alarms of `ctxdive compare` on a build against
+                                    itself (20), and its catches of a planted slowdown (10)
   path NAME                         Install one thing and print where it is: a llama.cpp build such
                                     as b9222, ollama, vllm, mlx-lm, dense, swa, hybrid, smollm2,
                                     smollm2-folder or shellcheck
@@ -27,6 +31,7 @@ fn main() -> Result<ExitCode> {
     match args.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
         ["demo", flags @ ..] => return hand_over(demo::prepare(flags)?),
         ["test", args @ ..] => return hand_over(test::prepare(args)?),
+        ["bench-compare", args @ ..] => bench_compare::run(args)?,
         ["path", name] => println!("{}", path(name)?.display()),
         ["help" | "--help" | "-h"] => println!("{USAGE}"),
         _ => {

@@ -22,7 +22,7 @@ pub struct Change {
     /// The baseline's target. Null for a metric of the whole visit.
     pub depth: Option<u64>,
     pub metric: Metric,
-    /// For the tokens that a cache pattern missed. Null on the ladder.
+    /// Null on the ladder.
     pub pattern: Option<Pattern>,
     pub case: Option<String>,
     pub word: Word,
@@ -90,7 +90,8 @@ impl Change {
     /// Such as `decode` or `missed: turn`.
     pub fn name(&self) -> String {
         match self.pattern_name() {
-            Some(pattern) => format!("missed: {pattern}"),
+            Some(pattern) if self.metric == Metric::MissedTokens => format!("missed: {pattern}"),
+            Some(pattern) => format!("answers: {pattern}"),
             None => about(self.metric).name.to_owned(),
         }
     }
@@ -115,7 +116,9 @@ impl Change {
 
     pub(super) fn falls_under(&self, gate: &Gate) -> bool {
         let is_named = about(self.metric).subject.is_some_and(|own| {
-            own == gate.subject || (gate.subject == Subject::Speed && is_speed(own))
+            own == gate.subject
+                || (gate.subject == Subject::Reuse && self.pattern.is_some())
+                || (gate.subject == Subject::Speed && is_speed(own))
         });
         let is_there = gate.depth.zip(self.depth).is_none_or(|(named, own)| named == own);
         is_named && is_there && self.not_comparable.is_none()

@@ -3,6 +3,7 @@
 mod change;
 mod judge;
 mod pair;
+mod patterns;
 mod rung;
 mod sides;
 #[cfg(test)]
@@ -74,10 +75,10 @@ impl Comparison {
         let rounds = visits::rounds_begun(record);
         let story =
             wording::Story { plan, sides: &sides, judged: &judged, differences: &differences };
-        let headline = story.headline(verdict, &state);
         let mut findings = story.findings();
         findings.extend(visits::findings(record));
         findings.sort_by_key(|finding| finding.kind);
+        let headline = story.headline(verdict, &state, &findings);
         let (tolerance, changes) = (plan.tolerance, judged.changes);
         Some(Self {
             verdict,

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::change::{Change, Values, about};
+use super::change::{Change, about};
 use super::judge::{self, MISSED_LIMIT, is_same_depth};
+use super::patterns;
 use super::rung::{Rung, rungs};
-use crate::analysis::statistics::Summary;
 use crate::analysis::{Finding, Kind};
-use crate::record::{Metric, PatternCount, Side, Source};
+use crate::record::{Metric, Side, Source};
 use crate::text::{grouped, short_depth};
 
 /// Judged by an interval, in the order in which they are shown.
@@ -50,7 +50,8 @@ impl Pair<'_> {
         for metrics in MISSED {
             changes.extend(lined_up.iter().filter_map(|&(a, b)| self.missed(metrics, a, b)));
         }
-        changes.extend(self.baseline.patterns.iter().filter_map(|row| self.pattern(row)));
+        changes.extend(patterns::changes(self.baseline, self.side));
+        findings.extend(patterns::gaps(self.baseline, self.side));
         let whole = |side| Rung::of_visits(side, Metric::ControlAnswers);
         if let Some((a, b)) = whole(&self.baseline.series).zip(whole(&self.side.series)) {
             changes.extend(self.answers(Metric::ControlAnswers, &a, &b));
@@ -148,38 +149,6 @@ impl Pair<'_> {
         let shared = [a, b].into_iter().filter_map(expected).reduce(f64::min);
         judge::missed_tokens(&mut change, shared.filter(|_| tokens == Metric::MissedTokens));
         change.extra_seconds = b.median(seconds).zip(a.median(seconds)).map(|(b, a)| b - a);
-        Some(change)
-    }
-
-    fn pattern(&self, a: &PatternCount) -> Option<Change> {
-        let b = self.side.patterns.iter().find(|b| {
-            (a.pattern, &a.case) == (b.pattern, &b.case)
-                && is_same_depth(a.depth as f64, b.depth as f64)
-        })?;
-        let values = |row: &PatternCount| {
-            let source = if row.inferred { Source::Inferred } else { Source::Server };
-            Some(Values {
-                summary: Summary::of([row.missed_tokens as f64])?,
-                source,
-                real_depth: None,
-            })
-        };
-        let mut change = Change {
-            pattern: Some(a.pattern),
-            case: a.case.clone(),
-            extra_seconds: b
-                .missed_seconds
-                .zip(a.missed_seconds)
-                .map(|(theirs, ours)| theirs - ours),
-            ..Change::new(
-                self.names().1,
-                Some(a.depth),
-                Metric::MissedTokens,
-                values(a)?,
-                values(b)?,
-            )
-        };
-        judge::missed_tokens(&mut change, Some(a.expected_cache_n.min(b.expected_cache_n) as f64));
         Some(change)
     }
 

@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::analysis::Kind;
 use crate::analysis::cache::{self, CacheRow};
 use crate::analysis::observation::{missed_by_time, series_of};
-use crate::record::{Aspect, Host, PatternCount, PlannedSide, Record, Side, VisitId};
+use crate::analysis::reuse::Reuse;
+use crate::record::{Aspect, Host, PatternCount, PlannedSide, Record, Side, Source, VisitId};
 use crate::text::{grouped, short_depth};
 
 /// Those of a comparison in its order, and otherwise one for each server of the record.
@@ -40,13 +42,11 @@ fn side_of(record: &Record, variant: usize) -> Side {
 }
 
 pub fn cache_rows(record: &Record, variant: usize) -> Vec<CacheRow> {
-    let plan = &record.run.plan;
-    let first = record.visit(VisitId { variant, round: 0 });
-    plan.cache.as_ref().map_or(Vec::new(), |_| cache::rows(plan, first))
+    cache::rows(&record.run.plan, record.visit(VisitId { variant, round: 0 }))
 }
 
 fn pattern_count(row: &CacheRow) -> Option<PatternCount> {
-    let expected = row.expected_cache_n?;
+    let expected = row.expected_cache_n.filter(|_| row.reuse != Some(Reuse::Unknown))?;
     Some(PatternCount {
         pattern: row.pattern,
         case: row.case.clone(),
@@ -56,7 +56,8 @@ fn pattern_count(row: &CacheRow) -> Option<PatternCount> {
             .missed_tokens
             .or(row.reuse.and_then(|reuse| missed_by_time(reuse, expected)))?,
         missed_seconds: row.missed_seconds,
-        inferred: row.missed_tokens.is_none(),
+        inferred: row.reuse_source == Some(Source::Inferred),
+        wrong_hit: row.findings.iter().any(|finding| finding.kind == Kind::WrongHit),
     })
 }
 

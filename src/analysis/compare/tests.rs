@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::record::{Metric, Observation, Series, Source};
+use crate::record::{Metric, Observation, Pattern, PatternCount, Series, Source};
 
 const DEPTH: u64 = 32_768;
 
@@ -170,4 +170,23 @@ fn a_gate_narrows_the_verdict_and_is_unmet_without_a_row() {
     assert_eq!(under(Subject::Decode, Some(DEPTH)).verdict(), Verdict::Same);
     assert_eq!(under(Subject::Speed, None).verdict(), Verdict::Regression);
     assert_eq!(under(Subject::Prefill, Some(2 * DEPTH)).unmet_gates.len(), 1);
+}
+
+#[test]
+fn a_wrong_hit_is_a_regression_although_it_misses_less() {
+    let sides = [("old", 900, false), ("new", 0, true)].map(|(name, missed_tokens, wrong_hit)| {
+        let row = PatternCount {
+            pattern: Pattern::Switch,
+            case: None,
+            depth: DEPTH,
+            expected_cache_n: DEPTH,
+            missed_tokens,
+            missed_seconds: None,
+            inferred: false,
+            wrong_hit,
+        };
+        Side { patterns: vec![row], ..side(name, &[]) }
+    });
+    let gates = vec![Gate { subject: Subject::Reuse, depth: None }];
+    assert_eq!(Judged::of(&sides, &ComparePlan { gates, ..plan() }).verdict(), Verdict::Regression);
 }

@@ -18,7 +18,7 @@ pub struct Story<'a> {
 }
 
 impl Story<'_> {
-    pub fn headline(&self, verdict: Verdict, state: &State) -> String {
+    pub fn headline(&self, verdict: Verdict, state: &State, findings: &[Finding]) -> String {
         let gravest = |word| {
             let rows = self.judged.gated().filter(move |change| change.word == word);
             rows.max_by(|a, b| {
@@ -44,12 +44,20 @@ impl Story<'_> {
         };
         let lead = lead.unwrap_or("No verdict: the sides have nothing in common to compare".into());
         let of_method = self.differences.iter().filter(|difference| difference.is_of_method());
-        match list(of_method.map(|difference| difference.name().to_owned())) {
-            Some(names) => {
-                format!("{lead}. The sides were not measured alike: they differ in {names}.")
-            }
-            None => format!("{lead}."),
-        }
+        let unlike = list(of_method.map(|difference| difference.name().to_owned()))
+            .map(|names| format!(" The sides were not measured alike: they differ in {names}."));
+        // A fault that moved no gated figure must not hide behind a calm verdict.
+        let is_calm = verdict != Verdict::Regression && *state == State::Finished;
+        let faults = [
+            (Kind::Crash, " A server crashed on the way."),
+            (Kind::Stall, " A server stalled on the way."),
+            (Kind::Error, " A request failed on the way."),
+            (Kind::WrongHit, " A cache gave a wrong answer."),
+        ];
+        let fault = faults
+            .iter()
+            .find(|(kind, _)| is_calm && findings.iter().any(|found| found.kind == *kind));
+        format!("{lead}.{}{}", unlike.unwrap_or_default(), fault.map_or("", |(_, remark)| remark))
     }
 
     fn baseline(&self) -> &str {
@@ -109,7 +117,7 @@ impl Story<'_> {
         format!("{subject}{at} could not be compared between {} and {side}", self.baseline())
     }
 
-    /// What changed, as a clause that begins with the side's name.
+    /// What changed, as a clause that begins with a side's name.
     fn say(&self, row: &Change) -> String {
         let (side, baseline, at) = (&row.side, self.baseline(), row.at());
         let (ours, theirs) = (&row.baseline.summary, &row.candidate.summary);
@@ -120,6 +128,17 @@ impl Story<'_> {
                 grouped(theirs.median as u64),
                 grouped(ours.median as u64)
             ),
+            Metric::CorrectAnswers if row.pattern.is_some() => {
+                let (wrong, right) = if row.word == Word::Worse {
+                    (side.as_str(), baseline)
+                } else {
+                    (baseline, side.as_str())
+                };
+                let pattern = row.pattern_name().unwrap_or_default();
+                format!(
+                    "{wrong} answers wrongly from its cache in `{pattern}`{at}, and {right} does not"
+                )
+            }
             Metric::CorrectAnswers | Metric::ControlAnswers => format!(
                 "{side} recalls {} of the planted facts{} where {baseline} recalls {} ({} sets of facts)",
                 share(theirs.mean),

@@ -60,7 +60,12 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
         plan.requests.api = Api::Completion;
     }
     plan.climbs = own.patterns.is_none() && saved_plan.as_ref().is_none_or(|saved| saved.climbs);
-    if judges(|subject| subject == Subject::Reuse) && !plan.ladder.cold {
+    let is_chat = plan.requests.api == Api::Chat;
+    ensure!(
+        is_chat || plan.climbs,
+        "the cache patterns are conversations, so they need --api chat"
+    );
+    if judges(|subject| subject == Subject::Reuse) && is_chat && !plan.ladder.cold {
         plan.cache = patterns(own, flags, &gates, &plan, &saved, &file)?;
     }
     if !plan.climbs {

@@ -1,0 +1,62 @@
+//! The cache patterns of one side beside the baseline's.
+
+use super::change::{Change, Values, Word};
+use super::judge::{self, is_same_depth};
+use crate::analysis::statistics::Summary;
+use crate::analysis::{Finding, Kind};
+use crate::record::{Metric, PatternCount, Side, Source};
+
+fn twin<'a>(row: &PatternCount, side: &'a Side) -> Option<&'a PatternCount> {
+    side.patterns.iter().find(|other| {
+        (row.pattern, &row.case) == (other.pattern, &other.case)
+            && is_same_depth(row.depth as f64, other.depth as f64)
+    })
+}
+
+pub fn changes(baseline: &Side, side: &Side) -> Vec<Change> {
+    let pairs = baseline.patterns.iter().filter_map(|a| Some((a, twin(a, side)?)));
+    let name = &side.series.name;
+    let missed = pairs.clone().filter_map(|(a, b)| {
+        let mut change =
+            change(name, Metric::MissedTokens, [a, b], |row| row.missed_tokens as f64)?;
+        change.extra_seconds = b.missed_seconds.zip(a.missed_seconds).map(|(b, a)| b - a);
+        judge::missed_tokens(&mut change, Some(a.expected_cache_n.min(b.expected_cache_n) as f64));
+        Some(change)
+    });
+    // The pattern has already made sure of a wrong hit, so one is enough.
+    let wrong = pairs.filter(|(a, b)| a.wrong_hit != b.wrong_hit).filter_map(|(a, b)| {
+        let change = change(name, Metric::CorrectAnswers, [a, b], |row| f64::from(!row.wrong_hit))?;
+        Some(Change { word: if b.wrong_hit { Word::Worse } else { Word::Better }, ..change })
+    });
+    missed.chain(wrong).collect()
+}
+
+fn change(
+    name: &str,
+    metric: Metric,
+    [a, b]: [&PatternCount; 2],
+    value: fn(&PatternCount) -> f64,
+) -> Option<Change> {
+    let values = |row: &PatternCount| {
+        let source = if row.inferred { Source::Inferred } else { Source::Server };
+        Some(Values { summary: Summary::of([value(row)])?, source, real_depth: None })
+    };
+    let change = Change::new(name, Some(a.depth), metric, values(a)?, values(b)?);
+    Some(Change { pattern: Some(a.pattern), case: a.case.clone(), ..change })
+}
+
+/// Patterns that only one of the two has a count for.
+pub fn gaps(baseline: &Side, side: &Side) -> impl Iterator<Item = Finding> {
+    [(baseline, side), (side, baseline)].into_iter().filter_map(|(has, lacks)| {
+        let alone = has.patterns.iter().filter(|row| twin(row, lacks).is_none());
+        let mut names: Vec<_> =
+            alone.map(|row| format!("{:?}", row.pattern).to_lowercase()).collect();
+        names.dedup();
+        (!names.is_empty()).then(|| {
+            let (has, lacks, names) = (&has.series.name, &lacks.series.name, names.join(", "));
+            Kind::NotComparable.with(format!(
+                "{lacks} lacks counts that {has} has for these cache patterns: {names}."
+            ))
+        })
+    })
+}
