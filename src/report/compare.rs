@@ -9,7 +9,8 @@ use crate::record::{Metric, Record, Side, Source};
 use crate::text::{excerpt, figure, grouped, percent, short_depth};
 
 pub fn report(record: &Record) -> Result<Report> {
-    let result = Comparison::of(record).context("run.json is damaged: it names no sides")?;
+    let result = Comparison::of(record)
+        .context("run.json is damaged: its sides are not those of its plan")?;
     Report::new("compare.json", &result, page(&result), result.outcome)
 }
 
@@ -31,7 +32,9 @@ fn page(result: &Comparison) -> Page {
         }
     }
     // The headline has said the gravest already.
-    let is_news = |message: &&String| !result.headline.contains(message.as_str());
+    let is_news = |message: &&String| {
+        !result.headline.contains(message.split(". ").next().unwrap_or(message))
+    };
     let messages = result.findings.iter().map(|finding| &finding.message);
     Page {
         verdict: result.headline.clone(),
@@ -54,8 +57,13 @@ fn subject(result: &Comparison, at: usize, side: &Side) -> String {
     let name = format!("{}{}", side.series.name, if at == 0 { " (baseline)" } else { "" });
     match own.collect::<Vec<_>>().join("; ") {
         own if !own.is_empty() => format!("{name}: {own}"),
-        _ if at == 0 || !result.differences.is_empty() => name,
-        _ => format!("{name}: no difference is known in build, model or settings"),
+        _ if at == 0
+            || !result.differences.is_empty()
+            || result.sides.iter().any(|side| side.setup.is_empty()) =>
+        {
+            name
+        }
+        _ => format!("{name}: no difference seen in build, model or settings"),
     }
 }
 
@@ -89,9 +97,9 @@ fn table_of_measurements(rows: &[&Change], result: &Comparison) -> Table {
         rows.iter().map(|row| values(row).summary.n).max().unwrap_or(0)
     };
     table.notes.push(format!(
-        "Geometric means of {} and {} visit(s). Worse and better mean that the whole interval lies beyond {}.",
-        visits(|row| &row.candidate),
+        "Geometric means over at most {} and {} visits. Worse and better mean that the whole interval lies beyond {}.",
         visits(|row| &row.baseline),
+        visits(|row| &row.candidate),
         signed_percent(result.tolerance).replace('+', "±")
     ));
     Table { title: "Speed and cost".into(), ..table }

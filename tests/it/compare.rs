@@ -72,6 +72,9 @@ fn a_saved_run_sets_the_plan_and_is_not_needed_afterwards() {
         .exits(0)
         .says("one visit gives no interval")
         .says("not measured alike: they differ in temperature and corpus");
+    case.run("compare out0 out1 --baseline out1")
+        .exits(0)
+        .says("out0's decode at 600 is 100% faster");
     for folder in [&saved.folder, &once.folder] {
         fs::remove_dir_all(folder).unwrap();
     }
@@ -134,6 +137,7 @@ fn a_comparison_that_could_not_fail_is_refused_before_any_request() {
         ("URL --gate reuse@1k", "name a deeper target"),
         ("URL --gate decode --rounds 1", "--rounds 2 or more"),
         ("URL --gate decode --patterns", "only be judged by --gate reuse"),
+        ("URL --baseline old", "--baseline names no side"),
         ("URL --tolerance 150%", "write it like 5%"),
     ] {
         Case::new()

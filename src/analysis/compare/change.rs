@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::judge::MISSED_LIMIT;
 use crate::analysis::statistics::{Interval, Summary};
 use crate::record::{Gate, Metric, Pattern, Source, Subject};
 use crate::text::short_depth;
@@ -106,7 +107,7 @@ impl Change {
     }
 
     pub(super) fn pattern_name(&self) -> Option<String> {
-        let pattern = format!("{:?}", self.pattern?).to_lowercase();
+        let pattern = self.pattern?.to_string();
         Some(self.case.as_ref().map_or(pattern.clone(), |case| format!("{pattern} ({case})")))
     }
 
@@ -121,7 +122,9 @@ impl Change {
                 || (gate.subject == Subject::Speed && is_speed(own))
         });
         let is_there = gate.depth.zip(self.depth).is_none_or(|(named, own)| named == own);
-        is_named && is_there && self.not_comparable.is_none()
+        // A row that could never fail must not pass a gate.
+        let is_too_shallow = self.extra_tokens.is_some() && self.depth <= Some(MISSED_LIMIT as u64);
+        is_named && is_there && !is_too_shallow && self.not_comparable.is_none()
     }
 }
 

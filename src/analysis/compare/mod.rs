@@ -1,6 +1,9 @@
 //! Judges sides against the first.
 
 mod change;
+mod clauses;
+mod findings;
+mod headline;
 mod judge;
 mod pair;
 mod patterns;
@@ -11,15 +14,14 @@ mod simulation;
 #[cfg(test)]
 mod tests;
 mod visits;
-mod wording;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use change::{Change, Values, Word, about, is_speed};
+pub use clauses::signed_percent;
 pub use judge::MISSED_LIMIT;
 pub use sides::{Difference, sides_of};
-pub use wording::signed_percent;
 
 use super::{Finding, Outcome};
 use crate::record::{ComparePlan, Gate, PlannedSide, Record, Side, Subject};
@@ -52,10 +54,10 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    /// None for the record of another command.
+    /// None for the record of another command, or a damaged one.
     pub fn of(record: &Record) -> Option<Self> {
         let plan = record.run.plan.compare.as_ref()?;
-        let sides = sides_of(record);
+        let sides = Some(sides_of(record)).filter(|sides| sides.len() == plan.sides.len())?;
         let judged = Judged::of(&sides, plan);
         let differences = sides::differences(&sides);
         let state = visits::State::of(record);
@@ -74,7 +76,7 @@ impl Comparison {
         };
         let rounds = visits::rounds_begun(record);
         let story =
-            wording::Story { plan, sides: &sides, judged: &judged, differences: &differences };
+            headline::Story { plan, sides: &sides, judged: &judged, differences: &differences };
         let mut findings = story.findings();
         findings.extend(visits::findings(record));
         findings.sort_by_key(|finding| finding.kind);

@@ -46,11 +46,10 @@ fn change(
 }
 
 /// Patterns that only one of the two has a count for.
-pub fn gaps(baseline: &Side, side: &Side) -> impl Iterator<Item = Finding> {
+pub fn gaps<'a>(baseline: &'a Side, side: &'a Side) -> impl Iterator<Item = Finding> {
     [(baseline, side), (side, baseline)].into_iter().filter_map(|(has, lacks)| {
         let alone = has.patterns.iter().filter(|row| twin(row, lacks).is_none());
-        let mut names: Vec<_> =
-            alone.map(|row| format!("{:?}", row.pattern).to_lowercase()).collect();
+        let mut names: Vec<_> = alone.map(|row| row.pattern.to_string()).collect();
         names.dedup();
         (!names.is_empty()).then(|| {
             let (has, lacks, names) = (&has.series.name, &lacks.series.name, names.join(", "));

@@ -19,10 +19,12 @@ pub fn sides_of(record: &Record) -> Vec<Side> {
         return (0..plan.variants.len()).map(|variant| side_of(record, variant)).collect();
     };
     let side = |planned: &PlannedSide| match planned {
-        PlannedSide::Live(variant) => side_of(record, *variant),
-        PlannedSide::Saved(side) => side.clone(),
+        PlannedSide::Live(variant) => {
+            plan.variants.get(*variant).map(|_| side_of(record, *variant))
+        }
+        PlannedSide::Saved(side) => Some(side.clone()),
     };
-    compare.sides.iter().map(side).collect()
+    compare.sides.iter().filter_map(side).collect()
 }
 
 fn side_of(record: &Record, variant: usize) -> Side {
@@ -46,7 +48,8 @@ pub fn cache_rows(record: &Record, variant: usize) -> Vec<CacheRow> {
 }
 
 fn pattern_count(row: &CacheRow) -> Option<PatternCount> {
-    let expected = row.expected_cache_n.filter(|_| row.reuse != Some(Reuse::Unknown))?;
+    let expected =
+        row.expected_cache_n.filter(|&all| all > 0 && row.reuse != Some(Reuse::Unknown))?;
     Some(PatternCount {
         pattern: row.pattern,
         case: row.case.clone(),

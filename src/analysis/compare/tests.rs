@@ -116,7 +116,7 @@ fn a_new_checkpoint_spacing_is_reported_but_is_no_regression() {
     ];
     let judged = Judged::of(&sides, &plan());
     assert_eq!(judged.verdict(), Verdict::Same);
-    let story = wording::Story { plan: &plan(), sides: &sides, judged: &judged, differences: &[] };
+    let story = headline::Story { plan: &plan(), sides: &sides, judged: &judged, differences: &[] };
     let said: String = story.findings().into_iter().map(|finding| finding.message).collect();
     assert!(
         said.contains("new recomputes 1,024 tokens")

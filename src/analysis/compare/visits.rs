@@ -1,8 +1,9 @@
 //! How the visits of a comparison went, apart from their numbers.
 
+use super::findings::said_once;
 use super::sides::cache_rows;
 use crate::analysis::{Finding, Kind, stage, visit_findings};
-use crate::record::{FailureKind, Record};
+use crate::record::{FailureKind, Record, Variant};
 use crate::text::short_depth;
 
 #[derive(Debug, PartialEq)]
@@ -46,41 +47,35 @@ pub fn all_finished(record: &Record) -> bool {
 
 /// What each live side's own rows warn of, with each kind of warning said once for the side.
 pub fn findings(record: &Record) -> Vec<Finding> {
-    let mut said: Vec<(Finding, Vec<String>)> = Vec::new();
-    for (variant, server) in record.run.plan.variants.iter().enumerate() {
+    let of_side = |(variant, server): (usize, &Variant)| {
         let mut own = own_findings(record, variant);
         own.retain(|(_, finding)| !is_said_by_the_changes(finding.kind));
-        own.sort_by_key(|(depth, finding)| (finding.kind, std::cmp::Reverse(*depth)));
+        // The last of a kind is the deepest.
+        own.reverse();
+        own.sort_by_key(|(_, finding)| finding.kind);
         own.dedup_by_key(|(_, finding)| finding.kind);
-        for (depth, finding) in own {
-            let at = depth.map_or(String::new(), |depth| format!(" at {}", short_depth(depth)));
-            let label = format!("{}{at}", server.name);
-            match said.iter_mut().find(|(seen, _)| *seen == finding) {
-                Some((_, labels)) => labels.push(label),
-                None => said.push((finding, vec![label])),
-            }
-        }
-    }
-    let labelled = |(finding, labels): (Finding, Vec<String>)| {
-        finding.kind.with(format!("{}: {}", labels.join(", "), finding.message))
+        let name = server.name.clone();
+        own.into_iter().map(move |(place, finding)| (format!("{name}{place}"), finding))
     };
-    said.into_iter().map(labelled).collect()
+    said_once(record.run.plan.variants.iter().enumerate().flat_map(of_side))
 }
 
-/// Each with the target that it is about, unless that is 0 or the whole visit.
-fn own_findings(record: &Record, variant: usize) -> Vec<(Option<u64>, Finding)> {
+/// Each after the words that say where it was found.
+fn own_findings(record: &Record, variant: usize) -> Vec<(String, Finding)> {
     let mut found = Vec::new();
+    for row in cache_rows(record, variant) {
+        let place = format!(" in `{}`", row.pattern);
+        found.extend(row.findings.into_iter().map(|finding| (place.clone(), finding)));
+    }
     for (id, visit) in record.rounds_of(variant).filter(|(_, visit)| visit.epoch > 0) {
-        found.extend(visit_findings::abandoned(visit).map(|finding| (None, finding)));
+        found.extend(visit_findings::abandoned(visit).map(|finding| (String::new(), finding)));
         let rows = if record.run.plan.climbs { stage::rows(record, id) } else { Vec::new() };
         for row in rows {
             // The first row also carries what is said of the whole visit.
             let depth = row.target_tokens.filter(|_| row.stage > 0);
-            found.extend(row.findings.into_iter().map(|finding| (depth, finding)));
+            let place = depth.map_or(String::new(), |depth| format!(" at {}", short_depth(depth)));
+            found.extend(row.findings.into_iter().map(|finding| (place.clone(), finding)));
         }
-    }
-    for row in cache_rows(record, variant) {
-        found.extend(row.findings.into_iter().map(|finding| (Some(row.depth), finding)));
     }
     found
 }

@@ -11,6 +11,9 @@ use crate::record::{Gate, Pattern, Subject};
 pub struct CompareFlags {
     #[command(flatten)]
     pub sides: TypedSides,
+    /// Judge against the side of this name, such as one setting in a file [default: the first]
+    #[arg(long, value_name = "NAME", help_heading = "Sides")]
+    pub baseline: Option<String>,
     /// Measure and judge only this: reuse, depth, answers, decode, prefill, first-token or speed,
     /// at every depth or at one, as in decode@32k; may be repeated
     #[arg(long = "gate", value_name = "WHAT[@DEPTH]", value_delimiter = ',', value_parser = parse_gate)]

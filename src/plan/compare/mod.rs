@@ -11,8 +11,8 @@ use super::{File, PlanFlags, cache};
 use crate::analysis::compare::{MISSED_LIMIT, is_speed};
 use crate::prompt::Style;
 use crate::record::{
-    Api, CachePlan, Command, ComparePlan, Expect, Gate, Metric, Pattern, Plan, PlannedSide, Side,
-    Subject, Target,
+    Api, CachePlan, Command, ComparePlan, Expect, Gate, MAX_DEPTH, Metric, Pattern, Plan,
+    PlannedSide, Side, Subject, Target,
 };
 use crate::text::grouped;
 use sides::Sides;
@@ -27,7 +27,8 @@ const PATTERN_DEPTH: u64 = 32 * 1024;
 
 /// Flags beat the gates, those the first saved side, and that the file.
 pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<Plan> {
-    let Sides { planned, variants, saved_plan } = Sides::of(&own.sides, &file)?;
+    let Sides { planned, variants, saved_plan } =
+        Sides::of(&own.sides, own.baseline.as_deref(), &file)?;
     let saved: Vec<_> = planned.iter().filter_map(sides::saved).collect();
     let gates = gates(own);
     let judges = |wanted: fn(Subject) -> bool| {
@@ -54,6 +55,11 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
     let mut plan = super::resolve(Command::Compare, variants, flags, &file)?;
     plan.ladder.targets.extend(gated_depths.flatten());
     plan.ladder.targets = super::tokens::in_climbing_order(plan.ladder.targets)?;
+    // Typed targets have been checked, but a saved side's have not.
+    ensure!(
+        plan.ladder.targets.iter().all(|target| target.tokens() <= Some(MAX_DEPTH)),
+        "a saved side has a depth above 16M tokens; name the depths with --targets"
+    );
     plan.ladder.recall &= judges(|subject| subject == Subject::Answers);
     plan.expect = Expect::default();
     if saved_plan.as_ref().is_some_and(|saved| saved.requests.api == Api::Completion) {
@@ -103,7 +109,8 @@ fn follow_saved(
     let Some(Plan { ladder, requests, .. }) = plan else {
         let seen = &side.series.observations;
         let has = |metric| seen.iter().any(|seen| seen.metric == metric);
-        table.targets = Some(seen.iter().map(|seen| Target::Tokens(seen.depth)).collect());
+        let depths = seen.iter().filter(|seen| seen.metric != Metric::DeepestDepth);
+        table.targets = Some(depths.map(|seen| Target::Tokens(seen.depth)).collect());
         table.cold = Some(has(Metric::ColdPrefillTps) && !has(Metric::PrefillTps));
         return Ok(());
     };
@@ -135,7 +142,13 @@ fn patterns(
     saved: &[&Side],
     file: &File,
 ) -> Result<Option<CachePlan>> {
-    let saved_rows = || saved.iter().flat_map(|side| &side.patterns);
+    // A replay needs its capture, which a result does not hold.
+    let saved_rows = || {
+        saved
+            .iter()
+            .flat_map(|side| &side.patterns)
+            .filter(|row| row.pattern != Pattern::Replay && row.depth <= MAX_DEPTH)
+    };
     if plan.variants.len() < 2 && saved_rows().next().is_none() {
         return Ok(None);
     }
@@ -152,7 +165,7 @@ fn patterns(
     ]);
     let patterns = first_filled([
         own.patterns.clone().unwrap_or_default(),
-        saved_rows().map(|row| row.pattern).filter(|&pattern| pattern != Pattern::Replay).collect(),
+        saved_rows().map(|row| row.pattern).collect(),
         Pattern::DEFAULT.to_vec(),
     ]);
     (!depths.is_empty()).then(|| cache::of_patterns(&patterns, depths, file)).transpose()

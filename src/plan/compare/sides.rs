@@ -32,7 +32,7 @@ pub fn saved(planned: &PlannedSide) -> Option<&Side> {
 }
 
 impl Sides {
-    pub fn of(typed: &TypedSides, file: &File) -> Result<Self> {
+    pub fn of(typed: &TypedSides, baseline: Option<&str>, file: &File) -> Result<Self> {
         let mut sides = Self::default();
         for side in &typed.0 {
             match side {
@@ -55,7 +55,22 @@ impl Sides {
             sides.planned.len() >= 2,
             "name at least two sides, the baseline first, as in `ctxdive compare localhost:8080 localhost:8081`"
         );
+        if let Some(baseline) = baseline {
+            let names = sides.names();
+            let at = names.iter().position(|name| *name == baseline).with_context(|| {
+                format!("--baseline names no side; they are: {}", names.join(", "))
+            })?;
+            sides.planned[..=at].rotate_right(1);
+        }
         Ok(sides)
+    }
+
+    fn names(&self) -> Vec<&str> {
+        let names = self.planned.iter().map(|side| match side {
+            PlannedSide::Live(variant) => &*self.variants[*variant].name,
+            PlannedSide::Saved(side) => &side.series.name,
+        });
+        names.collect()
     }
 
     fn add_live(&mut self, server: Variant) {
@@ -102,11 +117,10 @@ impl Sides {
 
     /// A side may be compared with itself, to see how noisy the machine is.
     fn unique(&self, name: &str) -> String {
-        let saved = self.planned.iter().filter_map(saved).map(|side| &side.series.name);
-        let taken: Vec<_> = saved.chain(self.variants.iter().map(|server| &server.name)).collect();
+        let taken = self.names();
         let names =
             (1..).map(|copy| if copy == 1 { name.to_owned() } else { format!("{name}-{copy}") });
-        names.into_iter().find(|name| !taken.contains(&name)).expect("the names never end")
+        names.into_iter().find(|name| !taken.contains(&name.as_str())).expect("the names never end")
     }
 }
 

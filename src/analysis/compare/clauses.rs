@@ -1,0 +1,135 @@
+//! A change in words, for the headline and the findings to build their sentences from.
+
+use super::change::{Change, Word, about};
+use crate::record::{Gate, Metric, Pattern, Source, Subject};
+use crate::text::{duration, figure, grouped, short_depth};
+
+pub fn unmet(baseline: &str, side: &str, gate: &Gate) -> String {
+    let at = gate.depth.map_or(String::new(), |depth| format!(" at {}", short_depth(depth)));
+    let subject = format!("{:?}", gate.subject).replace("FirstToken", "first token").to_lowercase();
+    format!("{subject}{at} could not be compared between {baseline} and {side}")
+}
+
+/// What changed, as a clause that begins with a side's name.
+pub fn say(baseline: &str, row: &Change) -> String {
+    let (side, at) = (&row.side, row.at());
+    let (ours, theirs) = (&row.baseline.summary, &row.candidate.summary);
+    match row.metric {
+        Metric::MissedTokens | Metric::SampleMissedTokens => say_missed(baseline, row),
+        Metric::DeepestDepth => format!(
+            "{side} reaches {} tokens where {baseline} reaches {}",
+            grouped(theirs.median as u64),
+            grouped(ours.median as u64)
+        ),
+        Metric::CorrectAnswers if row.pattern.is_some() => {
+            let (wrong, right) = if row.word == Word::Worse {
+                (side.as_str(), baseline)
+            } else {
+                (baseline, side.as_str())
+            };
+            let pattern = row.pattern_name().unwrap_or_default();
+            format!(
+                "{wrong} answers wrongly from its cache in `{pattern}`{at}, and {right} does not"
+            )
+        }
+        Metric::CorrectAnswers | Metric::ControlAnswers => format!(
+            "{side} recalls {} of the planted facts{} where {baseline} recalls {} ({} sets of facts)",
+            share(theirs.mean),
+            if at.is_empty() { " in a short prompt" } else { &at },
+            share(ours.mean),
+            theirs.n
+        ),
+        metric => {
+            let about = about(metric);
+            let change = row.change.unwrap_or_default();
+            let direction = match (about.higher_is_better, change > 0.0) {
+                (true, true) => "faster",
+                (true, false) => "slower",
+                (false, true) => "later",
+                (false, false) => "sooner",
+            };
+            let interval = row.interval.map_or(String::new(), |interval| {
+                format!(
+                    "; 95% interval {} to {}",
+                    signed_percent(interval.low),
+                    signed_percent(interval.high)
+                )
+            });
+            format!(
+                "{side}'s {}{at} is {} {direction} than {baseline}'s ({} against {} {}{interval})",
+                about.name,
+                share(change.abs()),
+                figure(theirs.geometric_mean()),
+                figure(ours.geometric_mean()),
+                about.unit
+            )
+        }
+    }
+}
+
+fn say_missed(baseline: &str, row: &Change) -> String {
+    let extra = row.extra_tokens.unwrap_or_default();
+    let is_inferred = row.baseline.source.max(row.candidate.source) >= Source::Inferred;
+    let tokens =
+        format!("{}{}", if is_inferred { "about " } else { "" }, grouped(extra.abs() as u64));
+    let when = match (row.pattern, row.pattern_name()) {
+        (Some(Pattern::Turn), _) => "a turn".into(),
+        (_, Some(pattern)) => format!("in `{pattern}`"),
+        (_, None) => "of a growing prompt".into(),
+    };
+    // The sides' times for the same miss differ too, which says nothing about this change.
+    let seconds = row.extra_seconds.filter(|seconds| seconds * extra > 0.0);
+    let cost =
+        format!("{}{}", seconds.map_or(String::new(), |seconds| duration(seconds.abs())), row.at());
+    let (does, other) =
+        if extra > 0.0 { ("recomputes", "reuses") } else { ("reuses", "recomputes") };
+    format!(
+        "{} {does} {tokens} tokens {when} that {} {other} ({})",
+        row.side,
+        baseline,
+        cost.trim()
+    )
+}
+
+/// For a count that is neither the same nor clearly different.
+pub fn waver(baseline: &str, row: &Change) -> String {
+    match about(row.metric).subject {
+        Some(Subject::Answers) => format!("{}, which is too little to judge", say(baseline, row)),
+        _ => {
+            format!("`{}` varies between the visits to {} and {}", row.label(), baseline, row.side)
+        }
+    }
+}
+
+/// Wrong answers outweigh a lower depth, that a lost cache, and that a speed; then the size counts.
+pub fn gravest<'a>(rows: impl Iterator<Item = &'a Change>) -> Option<&'a Change> {
+    rows.reduce(|a, b| if gravity(b) > gravity(a) { b } else { a })
+}
+
+fn gravity(row: &Change) -> (u8, f64) {
+    let rank = match about(row.metric).subject {
+        Some(Subject::Answers) => 3,
+        Some(Subject::Depth) => 2,
+        Some(Subject::Reuse) => 1,
+        _ => 0,
+    };
+    (rank, row.extra_tokens.or(row.change.map(f64::ln_1p)).unwrap_or_default().abs())
+}
+
+pub fn share(share: f64) -> String {
+    let digits = usize::from(share.abs() < 0.0995);
+    format!("{:.digits$}%", share * 100.0).replace(".0%", "%")
+}
+
+pub fn signed_percent(change: f64) -> String {
+    format!("{}{}", if change < 0.0 { "-" } else { "+" }, share(change.abs()))
+}
+
+/// `a, b and c`
+pub fn list(items: impl Iterator<Item = String>) -> Option<String> {
+    let items: Vec<_> = items.collect();
+    match items.split_last()? {
+        (only, []) => Some(only.clone()),
+        (last, rest) => Some(format!("{} and {last}", rest.join(", "))),
+    }
+}
