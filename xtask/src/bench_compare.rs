@@ -11,7 +11,7 @@ use xtask::{Model, process};
 
 const BUILD: u32 = 9222;
 /// Shallow enough for thirty comparisons in a few minutes. Counts do not vary, so they are left out.
-const FLAGS: &str = "--targets 0,2k,4k --output-tokens 64 --gate speed --format json";
+const FLAGS: &str = "--targets 0,2k,4k --output-tokens 32 --gate speed --format json";
 /// One thread, so that the other core is the client's.
 const ONE_THREAD: [(&str, &str); 2] = [("OPENBLAS_NUM_THREADS", "1"), ("OMP_NUM_THREADS", "1")];
 
