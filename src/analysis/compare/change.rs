@@ -43,9 +43,12 @@ pub struct Change {
     pub not_comparable: Option<String>,
     pub baseline: Values,
     pub candidate: Values,
-    /// Another round could confirm or clear it.
+    /// More values could confirm or clear it.
     #[serde(skip)]
     pub in_doubt: bool,
+    /// Another round would add to its values, which it does not for a saved side.
+    #[serde(skip)]
+    pub is_live: bool,
 }
 
 /// A value for each visit.
@@ -85,6 +88,7 @@ impl Change {
             baseline,
             candidate,
             in_doubt: false,
+            is_live: false,
         }
     }
 

@@ -48,7 +48,12 @@ impl Story<'_> {
         let fault = faults
             .iter()
             .find(|(kind, _)| is_calm && findings.iter().any(|found| found.kind == *kind));
-        format!("{lead}.{}{}", unlike.unwrap_or_default(), fault.map_or("", |(_, remark)| remark))
+        let is_close = verdict == Verdict::Regression && !self.judged.is_surely_worse();
+        let close = is_close.then_some(
+            " Among so many speeds one can be this far off by chance, so confirm it alone, with --gate.",
+        );
+        let remark = close.or(fault.map(|(_, remark)| *remark));
+        format!("{lead}.{}{}", unlike.unwrap_or_default(), remark.unwrap_or_default())
     }
 
     pub fn baseline(&self) -> &str {

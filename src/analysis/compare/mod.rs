@@ -133,7 +133,7 @@ impl Judged {
                 if pair::MEASURED.contains(&change.metric) && change.not_comparable.is_none() {
                     judge::measurement(change, plan, speeds * (sides.len() - 1));
                 }
-                change.in_doubt &= is_live(index) || (is_live(0) && change.is_speed());
+                change.is_live = is_live(index) || (is_live(0) && change.is_speed());
             }
             let unmet =
                 plan.gates.iter().filter(|gate| !changes.iter().any(|row| row.falls_under(gate)));
@@ -164,13 +164,17 @@ impl Judged {
         }
     }
 
+    fn is_surely_worse(&self) -> bool {
+        self.gated().any(|change| change.word == Word::Worse && !change.in_doubt)
+    }
+
     fn wants_more(&self, plan: &ComparePlan, made: usize) -> bool {
         let limit = |change: &Change| match about(change.metric).subject {
             // Wrong answers can never count without their three sets, and one to spare.
             Some(Subject::Answers) => plan.max_rounds.max(judge::FACT_SETS + 1),
             _ => plan.max_rounds,
         };
-        let is_settled = self.gated().any(|change| change.word == Word::Worse && !change.in_doubt);
-        !is_settled && self.gated().any(|change| change.in_doubt && made < limit(change))
+        !self.is_surely_worse()
+            && self.gated().any(|change| change.in_doubt && change.is_live && made < limit(change))
     }
 }

@@ -190,3 +190,28 @@ fn a_wrong_hit_is_a_regression_although_it_misses_less() {
     let gates = vec![Gate { subject: Subject::Reuse, depth: None }];
     assert_eq!(Judged::of(&sides, &ComparePlan { gates, ..plan() }).verdict(), Verdict::Regression);
 }
+
+#[test]
+fn a_regression_that_only_just_shows_among_many_speeds_says_so() {
+    let headline = |slow: &[f64]| {
+        let steady: &[f64] = &[100.0, 102.0];
+        let sides = [("old", steady), ("new", slow)].map(|(name, decode)| {
+            side(
+                name,
+                &[
+                    (Metric::DecodeTps, decode),
+                    (Metric::PrefillTps, steady),
+                    (Metric::TtftS, steady),
+                ],
+            )
+        });
+        let judged = Judged::of(&sides, &plan());
+        let story =
+            headline::Story { plan: &plan(), sides: &sides, judged: &judged, differences: &[] };
+        let said = story.headline(judged.verdict(), &visits::State::Finished, &[]);
+        assert!(said.starts_with("Regression: new's decode at 32k"), "{said}");
+        (said.contains("by chance"), judged.wants_more(&plan(), 2))
+    };
+    assert_eq!(headline(&[88.0, 89.5]), (true, true));
+    assert_eq!(headline(&[60.0, 61.0]), (false, false));
+}
