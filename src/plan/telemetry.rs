@@ -1,24 +1,130 @@
 //! Where GPU readings come from.
 
-use anyhow::Result;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use reqwest::Url;
 use serde::Deserialize;
 
-use crate::record::TelemetryPlan;
+use super::file::{duration, nearest, parse_duration};
+use super::variant::{self, PORT};
+use crate::record::{Plan, TelemetryPlan, TelemetrySource};
+
+/// Stands for the host of the server that is being measured.
+pub const HOST: &str = "{host}";
+const NAMED: [(&str, TelemetrySource); 5] = [
+    ("auto", TelemetrySource::Auto),
+    ("local", TelemetrySource::Local),
+    ("nvml", TelemetrySource::Nvml),
+    ("amd", TelemetrySource::Amd),
+    ("off", TelemetrySource::Off),
+];
 
 #[derive(Args)]
 #[command(next_help_heading = "Telemetry")]
-pub struct TelemetryFlags {}
+pub struct TelemetryFlags {
+    /// auto, local (the server is on this machine), nvml, amd, off, a DCGM exporter's URL, or a
+    /// command such as 'ssh box nvidia-smi' [default: auto]
+    #[arg(long = "telemetry", value_name = "SOURCE")]
+    telemetry_source: Option<String>,
+    /// The GPUs that the server uses, as nvidia-smi numbers them [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    gpus: Option<Vec<u32>>,
+    /// The time between readings [default: 100ms]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    telemetry_interval: Option<Duration>,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct TelemetryTable {}
+pub struct TelemetryTable {
+    source: Option<String>,
+    gpus: Option<Vec<u32>>,
+    #[serde(deserialize_with = "duration")]
+    interval: Option<Duration>,
+}
 
-pub fn resolve(_flags: &TelemetryFlags, _table: &TelemetryTable) -> Result<TelemetryPlan> {
-    Ok(TelemetryPlan::default())
+pub fn resolve(flags: &TelemetryFlags, table: &TelemetryTable) -> Result<TelemetryPlan> {
+    let default = TelemetryPlan::default();
+    let typed = flags.telemetry_source.as_ref().or(table.source.as_ref());
+    let interval = flags.telemetry_interval.or(table.interval);
+    let interval_s = interval.map_or(default.interval_s, |interval| interval.as_secs_f64());
+    ensure!(
+        (0.01..=10.0).contains(&interval_s),
+        "the telemetry interval must be from 10ms to 10s, not {interval_s}s; write it like 100ms"
+    );
+    let gpus = flags.gpus.iter().chain(&table.gpus).next();
+    ensure!(
+        gpus.is_none_or(|gpus| !gpus.is_empty()),
+        "`gpus` is empty; leave it out to read all, or set the telemetry source to off"
+    );
+    Ok(TelemetryPlan {
+        source: typed.map_or(Ok(default.source), |typed| source(typed.trim()))?,
+        gpus: BTreeSet::from_iter(gpus.into_iter().flatten().copied()).into_iter().collect(),
+        interval_s,
+    })
+}
+
+fn source(typed: &str) -> Result<TelemetrySource> {
+    if let Some((_, source)) = NAMED.into_iter().find(|(name, _)| *name == typed) {
+        return Ok(source);
+    }
+    if typed.starts_with("http://") || typed.starts_with("https://") {
+        // The text is not repeated, since it may hold a password.
+        Url::parse(&typed.replace(HOST, "host"))
+            .context("the DCGM exporter's URL is not valid; write it like http://box:9400")?;
+        return Ok(TelemetrySource::Dcgm(typed.to_owned()));
+    }
+    let words = variant::words(typed).context("the telemetry source is not a command")?;
+    // A lone word is more likely a mistyped name, or an address without its scheme.
+    if let [word] = words.as_slice()
+        && !word.contains("nvidia-smi")
+        && (word.contains("://") || !std::path::Path::new(word).is_file())
+    {
+        let hint = match word.contains([':', '/', '.']) {
+            true => "a URL starts with http://, and a script must exist".into(),
+            false => format!(
+                "did you mean `{}`?",
+                nearest(word, NAMED.iter().map(|(name, _)| *name)).unwrap_or_default()
+            ),
+        };
+        bail!(
+            "the telemetry source must be auto, local, nvml, amd, off, a DCGM exporter's URL or a command; {hint}"
+        );
+    }
+    Ok(TelemetrySource::Command(words))
+}
+
+/// Refuses to charge one machine's GPUs to servers on several.
+pub fn check_hosts(plan: &Plan) -> Result<()> {
+    let mut telemetry = plan.telemetry.clone();
+    let follows_the_server = words_mut(&mut telemetry).iter().any(|word| word.contains(HOST));
+    if follows_the_server
+        || matches!(telemetry.source, TelemetrySource::Auto | TelemetrySource::Off)
+    {
+        return Ok(());
+    }
+    let mut hosts = BTreeSet::new();
+    for server in &plan.variants {
+        let url = variant::parse_url(&server.url.replace(PORT, "1"))?;
+        let is_here = crate::server::is_loopback(&url);
+        hosts.insert(url.host_str().filter(|_| !is_here).unwrap_or("localhost").to_owned());
+    }
+    ensure!(
+        hosts.len() < 2,
+        "the telemetry source reads one machine, but the servers are on {}; write {HOST} in it, as in 'ssh {HOST} nvidia-smi', or leave it at auto",
+        Vec::from_iter(hosts).join(" and ")
+    );
+    Ok(())
 }
 
 /// The URLs and command words of the plan, in which a secret may stand.
-pub fn words_mut(_plan: &mut TelemetryPlan) -> Vec<&mut String> {
-    Vec::new()
+pub fn words_mut(plan: &mut TelemetryPlan) -> Vec<&mut String> {
+    match &mut plan.source {
+        TelemetrySource::Dcgm(url) => vec![url],
+        TelemetrySource::Command(words) => words.iter_mut().collect(),
+        _ => Vec::new(),
+    }
 }

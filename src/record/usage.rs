@@ -38,13 +38,13 @@ pub enum TelemetrySource {
 }
 
 /// The readings since the last such event, thinned. Each one is a reading as it was taken.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Telemetry {
     /// Once in each epoch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub devices: Option<Devices>,
-    /// The GPUs before the first request, after the work of loading had time to die down.
+    /// Only if the GPUs were busy at first: their state once loading had had time to die down.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub at_rest: Vec<GpuState>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -73,7 +73,7 @@ pub struct Device {
     pub uuid: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GpuReading {
     pub at: DateTime<Utc>,
     pub gpus: Vec<GpuState>,
@@ -160,7 +160,7 @@ impl GpuReading {
 }
 
 /// A running total over all GPUs, so that thinning loses no energy.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct EnergyReading {
     pub at: DateTime<Utc>,
     pub joules: f64,
@@ -180,7 +180,7 @@ pub enum EnergySource {
 }
 
 /// Taken only when the server is on this machine. The server's figures cover its process tree.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HostReading {
     pub at: DateTime<Utc>,
     pub memory_mib: Option<f64>,
@@ -194,25 +194,44 @@ pub struct HostReading {
 #[derive(Clone, Copy, Debug)]
 pub struct Moments {
     pub start: DateTime<Utc>,
-    /// When every stream had its first token.
-    pub first_token: Option<DateTime<Utc>>,
+    /// From the last stream's first token until one of them ends. None if they never all decoded.
+    pub decoding: Option<Span>,
     pub end: DateTime<Utc>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Span {
+    pub from: DateTime<Utc>,
+    pub to: DateTime<Utc>,
+}
+
+impl Span {
+    pub fn seconds(self) -> f64 {
+        (self.to - self.from).as_seconds_f64()
+    }
+}
+
+pub fn seconds_after(moment: DateTime<Utc>, seconds: f64) -> DateTime<Utc> {
+    let delta = TimeDelta::microseconds((seconds * 1e6) as i64);
+    moment.checked_add_signed(delta).unwrap_or(moment)
 }
 
 impl Moments {
     pub fn of(sample: &Sample) -> Self {
-        let after = |stream: &Sample, seconds: f64| {
-            stream.started_at + TimeDelta::microseconds((seconds * 1e6) as i64)
+        let decoding = |stream: &Sample| {
+            let clock = Some(&stream.accepted()?.client).filter(|clock| !clock.burst)?;
+            let at = |seconds| seconds_after(stream.started_at, seconds);
+            Some(Span { from: at(clock.first_token_s?), to: at(clock.last_token_s?) })
         };
-        let first_token = |stream: &Sample| {
-            let clock = &stream.accepted()?.client;
-            Some(after(stream, clock.first_token_s.filter(|_| !clock.burst)?))
+        let shared = |one: Option<Span>, other: Option<Span>| {
+            Some(Span { from: one?.from.max(other?.from), to: one?.to.min(other?.to) })
         };
-        let (streams, at) = (sample.streams(), sample.started_at);
+        let all_decoding = sample.streams().map(decoding).reduce(shared).flatten();
+        let ends = sample.streams().map(|stream| seconds_after(stream.started_at, stream.wall_s));
         Self {
-            start: streams.clone().map(|stream| stream.started_at).fold(at, Ord::min),
-            first_token: streams.clone().try_fold(at, |last, s| Some(last.max(first_token(s)?))),
-            end: streams.map(|stream| after(stream, stream.wall_s)).fold(at, Ord::max),
+            start: sample.peers.iter().fold(sample.started_at, |at, peer| at.min(peer.started_at)),
+            decoding: all_decoding.filter(|span| span.from <= span.to),
+            end: ends.fold(sample.started_at, Ord::max),
         }
     }
 }

@@ -1,47 +1,41 @@
 //! What the machine says about itself. Nothing here fails or delays a request.
+//!
+//! The GPUs and the host are each read on a thread of their own, which the driver never joins: a
+//! call that hangs holds no lock and is simply left behind.
 
-mod nvml;
+mod gpu_log;
+mod machine;
+mod meter;
+mod place;
+mod source;
+mod thin;
+mod worker;
 
-use std::net::UdpSocket;
+use std::sync::Arc;
+use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use reqwest::Url;
-use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
+use sysinfo::Pid;
 
-use crate::record::{Host, Launch};
-use crate::record::{Telemetry, TelemetryPlan};
+pub use machine::host;
+
+use crate::plan::telemetry::{HOST, words_mut};
+use crate::record::{
+    GpuState, HostReading, Launch, Moments, Sample, Telemetry, TelemetryPlan, TelemetrySource,
+};
 use crate::secrets::Redactor;
-use crate::server::is_loopback;
-use nvml::Gpus;
+use crate::text;
+use gpu_log::GpuLog;
+use machine::Machine;
+use place::Place;
+use worker::Worker;
 
-pub fn host() -> Host {
-    let wanted = RefreshKind::nothing()
-        .with_cpu(CpuRefreshKind::nothing())
-        .with_memory(MemoryRefreshKind::nothing().with_ram());
-    let system = System::new_with_specifics(wanted).ok();
-    Host {
-        os: System::long_os_version().ok(),
-        arch: System::cpu_arch(),
-        cpu: system
-            .as_ref()
-            .and_then(|system| system.cpus().first())
-            .map(|cpu| cpu.brand().to_owned()),
-        cores: std::thread::available_parallelism().ok().map(usize::from),
-        memory_bytes: system.as_ref().map(System::total_memory),
-    }
-}
-
-/// The GPUs that serve this URL, or why they cannot be read.
-fn gpus_of(url: &Url, launch: Option<&Launch>) -> Result<Gpus, String> {
-    // Only an address of this machine can be bound.
-    let is_ours = |addresses: Vec<std::net::SocketAddr>| {
-        addresses.iter().any(|address| UdpSocket::bind((address.ip(), 0)).is_ok())
-    };
-    let through_ssh = launch.is_some_and(|launch| launch.words[0].ends_with("ssh"));
-    if through_ssh || !(is_loopback(url) || url.socket_addrs(|| None).is_ok_and(is_ours)) {
-        return Err("the server is on another machine".into());
-    }
-    Gpus::open()
-}
+/// Utilization is averaged over up to a second, and loading a model or the last visit shows in it.
+const SETTLING: Duration = Duration::from_secs(2);
+/// For the reading that closes the last request's window, beyond two intervals.
+const CLOSING: Duration = Duration::from_millis(500);
+const LONGEST_COOL_DOWN: Duration = Duration::from_secs(10 * 60);
 
 pub struct Watched<'a> {
     pub url: &'a Url,
@@ -51,30 +45,125 @@ pub struct Watched<'a> {
 }
 
 /// Watches one server from the moment it is ready until its visit ends.
-pub struct Monitor(Result<Gpus, String>);
+pub struct Monitor {
+    gpus: Result<Worker<GpuLog>, String>,
+    host: Option<Worker<Vec<HostReading>>>,
+    /// The edges of windows, around which no reading is thinned away.
+    edges: Vec<DateTime<Utc>>,
+    at_rest: Vec<GpuState>,
+    redactor: Redactor,
+}
 
 impl Monitor {
-    pub async fn open(_plan: &TelemetryPlan, server: Watched<'_>, _redactor: &Redactor) -> Self {
-        Self(gpus_of(server.url, server.launch))
+    pub async fn open(plan: &TelemetryPlan, server: Watched<'_>, redactor: &Redactor) -> Self {
+        let mut plan = plan.clone();
+        for word in words_mut(&mut plan) {
+            *word = word.replace(HOST, server.url.host_str().unwrap_or_default());
+        }
+        let place = Arc::new(Place::new(&plan.source, &server));
+        let is_on = plan.source != TelemetrySource::Off;
+        let host = is_on.then(|| watch_host(place.clone(), &plan)).and_then(Result::ok);
+        let gpus = GpuLog::open(plan, Some(place)).await;
+        let mut at_rest = Vec::new();
+        if let Ok(gpus) = &gpus {
+            let is_busy = |log: &GpuLog| log.latest().iter().any(GpuState::is_busy);
+            let settled = Utc::now() + SETTLING / 2;
+            gpus.wait(SETTLING, |log| !is_busy(log)).await;
+            at_rest = gpus.with(|log| log.latest_after(settled).to_vec());
+        }
+        Self { gpus, host, edges: Vec::new(), at_rest, redactor: redactor.clone() }
     }
 
     pub fn no_gpu_reason(&self) -> Option<String> {
-        self.0.as_ref().err().cloned()
+        self.gpus.as_ref().err().map(|reason| self.clean(reason))
     }
 
+    /// The latest reading, as `nvidia-smi --format=csv,noheader` prints
+    /// `index,memory.used,utilization.gpu,temperature.gpu,clocks.sm,power.draw`.
     pub fn snapshot(&self) -> Option<String> {
-        self.0.as_ref().ok()?.snapshot()
+        let lines = |log: &mut GpuLog| log.latest().iter().map(source::line).collect::<Vec<_>>();
+        Some(self.gpus.as_ref().ok()?.with(lines).join("\n")).filter(|lines| !lines.is_empty())
+    }
+
+    /// Tells of a request that has just ended, so that `drain` keeps its edges exact.
+    pub fn mark(&mut self, sample: &Sample) {
+        let Moments { start, decoding, end } = Moments::of(sample);
+        // The reading after the last request's end is still to be drained.
+        self.edges.drain(..self.edges.len().saturating_sub(2));
+        self.edges.push(start);
+        self.edges.extend(decoding.into_iter().flat_map(|span| [span.from, span.to]));
+        self.edges.push(end);
     }
 
     /// Called after each request. Never waits.
     pub fn drain(&mut self) -> Option<Telemetry> {
-        None
+        let mut batch = self.gpus.as_ref().map(|gpus| gpus.with(GpuLog::take)).unwrap_or_default();
+        if let Some(host) = &self.host {
+            batch.host = host.with(std::mem::take);
+            // A reading now tells this request's CPU time from the next one's.
+            host.hurry();
+        }
+        batch.at_rest = std::mem::take(&mut self.at_rest);
+        batch.fault = batch.fault.map(|fault| self.clean(&fault));
+        let names = batch.devices.iter_mut().flat_map(|devices| {
+            let gpus = devices.gpus.iter_mut().flat_map(|gpu| [&mut gpu.name, &mut gpu.uuid]);
+            gpus.chain([&mut devices.driver])
+        });
+        names.flatten().for_each(|name| *name = self.clean(name));
+        thin::thin(&mut batch, &self.edges);
+        Some(batch).filter(|batch| *batch != Telemetry::default())
     }
 
-    pub async fn finish(self) -> Option<Telemetry> {
-        None
+    pub async fn finish(mut self) -> Option<Telemetry> {
+        let end = Utc::now();
+        if let Some(host) = &self.host {
+            host.hurry();
+            host.wait(CLOSING, |log| log.last().is_some_and(|last| last.at > end)).await;
+        }
+        if let Ok(gpus) = &self.gpus {
+            let patience = CLOSING + 2 * gpus.with(|log| log.period);
+            gpus.wait(patience, |log| log.latest().is_empty() || log.has_passed(end)).await;
+            gpus.with(|log| log.close(end));
+        }
+        self.drain()
+    }
+
+    fn clean(&self, foreign: &str) -> String {
+        text::excerpt(&self.redactor.redact(foreign), 400)
     }
 }
 
+fn watch_host(place: Arc<Place>, plan: &TelemetryPlan) -> Result<Worker<Vec<HostReading>>, String> {
+    let interval = Duration::from_secs_f64(plan.interval_s);
+    Worker::spawn(Vec::new(), async move |link| {
+        let roots = |roots: &Vec<u32>| roots.iter().copied().map(Pid::from_u32).collect();
+        let Some(mut machine) = place.processes().as_ref().ok().map(roots).and_then(Machine::open)
+        else {
+            return;
+        };
+        let mut pace = worker::pace(interval);
+        loop {
+            let reading = machine.read();
+            link.with(|log| log.push(reading));
+            link.rest(&mut pace).await;
+        }
+    })
+}
+
 /// Waits, within a limit, until the hottest GPU is down to this temperature.
-pub async fn cool_down(_plan: &TelemetryPlan, _celsius: f64) {}
+pub async fn cool_down(plan: &TelemetryPlan, celsius: f64) {
+    let mut plan = plan.clone();
+    // Before a launch there is no server whose host could be filled in.
+    if words_mut(&mut plan).iter().any(|word| word.contains(HOST)) {
+        return;
+    }
+    if let Ok(gpus) = GpuLog::open(plan, None).await {
+        let is_hot = |gpu: &GpuState| gpu.temperature_c.is_some_and(|now| now > celsius);
+        gpus.wait(LONGEST_COOL_DOWN, |log| !log.latest().iter().any(is_hot)).await;
+    }
+}
+
+/// Rounded up, as nvidia-smi does.
+fn mib(bytes: u64) -> f64 {
+    bytes.div_ceil(1 << 20) as f64
+}

@@ -1,26 +1,43 @@
 //! Memory, power and energy, from the telemetry's readings.
 
+mod energy;
+mod findings;
+mod growth;
+mod series;
+#[cfg(test)]
+mod tests;
 mod timeline;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use energy::Energy;
+pub use findings::{stage_findings, visit_findings};
 pub use timeline::{TimelinePoint, devices, timeline};
 
-use super::Finding;
-use crate::record::{Ladder, Visit};
+use crate::record::{EnergySource, GpuReading, HostReading, Moments, Role, Span, Visit};
+use energy::Meter;
+use series::Series;
 
-/// Over one stage. GPU figures are summed over the GPUs; temperatures are the hottest one's.
-#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+/// Over one stage. GPU figures are summed over the GPUs; temperatures, clocks and utilization are
+/// the highest one's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Usage {
     pub peak_gpu_memory_mib: Option<f64>,
+    /// Host memory that an AMD GPU used as its own.
+    pub peak_gpu_spilled_mib: Option<f64>,
     pub peak_power_w: Option<f64>,
+    pub mean_utilization_percent: Option<f64>,
+    pub mean_clock_mhz: Option<f64>,
+    /// The last reading before the stage.
+    pub temperature_before_c: Option<f64>,
     pub mean_temperature_c: Option<f64>,
     pub peak_temperature_c: Option<f64>,
     /// Thermal or hardware throttling.
     pub throttled: Option<bool>,
     /// Of the whole stage.
     pub energy_j: Option<f64>,
+    pub energy_source: Option<EnergySource>,
     /// Of its timed requests, split at the first token.
     pub prefill: Option<Energy>,
     pub decode: Option<Energy>,
@@ -30,22 +47,54 @@ pub struct Usage {
     pub server_disk_read_bytes: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
-pub struct Energy {
-    pub joules: f64,
-    pub watts: f64,
-    pub joules_per_token: Option<f64>,
+/// Failed requests count too: a crash is when the peak matters most.
+pub fn of_stage(visit: &Visit, stage: usize) -> Option<Usage> {
+    let spans = spans(visit, stage);
+    let (gpu, host, meter) = (Series::gpu(visit), Series::host(visit), Meter::of(visit));
+    let whole = meter.over(&spans);
+    let (prefill, decode) = meter.split(visit, stage);
+    let states = || gpu.during(&spans).flat_map(|reading| &reading.gpus);
+    let read_bytes = |reading: &HostReading| Some(reading.server_read_bytes? as f64);
+    let usage = Usage {
+        peak_gpu_memory_mib: gpu.peak(&spans, GpuReading::memory_mib),
+        peak_gpu_spilled_mib: gpu.peak(&spans, GpuReading::spilled_mib),
+        peak_power_w: gpu.peak(&spans, GpuReading::watts),
+        mean_utilization_percent: gpu.mean(&spans, GpuReading::utilization_percent),
+        mean_clock_mhz: gpu.mean(&spans, GpuReading::clock_mhz),
+        temperature_before_c: gpu.before(spans.first()?.from).and_then(GpuReading::temperature_c),
+        mean_temperature_c: gpu.mean(&spans, GpuReading::temperature_c),
+        peak_temperature_c: gpu.peak(&spans, GpuReading::temperature_c),
+        throttled: (states().any(|state| state.throttle_reasons.is_some()))
+            .then(|| states().any(|state| state.slowdowns().next().is_some())),
+        energy_j: whole.map(|(joules, _)| joules),
+        energy_source: whole.map(|(_, source)| source),
+        prefill,
+        decode,
+        peak_host_memory_mib: host.peak(&spans, |reading| reading.memory_mib),
+        peak_server_rss_mib: host.peak(&spans, |reading| reading.server_rss_mib),
+        server_cpu_seconds: host.rise(&spans, |reading| reading.server_cpu_s),
+        server_disk_read_bytes: host.rise(&spans, read_bytes).map(|bytes| bytes.round() as u64),
+    };
+    Some(usage).filter(|usage| *usage != Usage::default())
 }
 
-pub fn of_stage(_visit: &Visit, _stage: usize) -> Option<Usage> {
-    None
-}
-
-pub fn stage_findings(_visit: &Visit, _stage: usize) -> Vec<Finding> {
-    Vec::new()
-}
-
-/// `earlier` are the visits to the same server before this one.
-pub fn visit_findings(_ladder: &Ladder, _earlier: &[&Visit], _visit: &Visit) -> Vec<Finding> {
-    Vec::new()
+/// The time that a stage took. Each request owns the time since the one before it, in which its
+/// prompt was made, so that the stages add up to the run. Measuring again is left out, or a stage
+/// that happened to be doubted would look dearer than its like.
+fn spans(visit: &Visit, stage: usize) -> Vec<Span> {
+    let mut spans: Vec<Span> = Vec::new();
+    for (index, sample) in visit.samples.iter().enumerate() {
+        let is_again = matches!(sample.step.role, Role::Recheck | Role::Control | Role::Ping);
+        if sample.step.stage != Some(stage) || is_again {
+            continue;
+        }
+        let Moments { start, end, .. } = Moments::of(sample);
+        let before = visit.samples[..index].last().filter(|before| before.epoch == sample.epoch);
+        let from = before.map_or(start, |before| Moments::of(before).end).min(start);
+        match spans.last_mut() {
+            Some(last) if last.to == from => last.to = end,
+            _ => spans.push(Span { from, to: end }),
+        }
+    }
+    spans
 }

@@ -1,0 +1,116 @@
+//! This machine, and the server's processes on it.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+use sysinfo::{
+    CpuRefreshKind, MemoryRefreshKind, Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate,
+    RefreshKind, System,
+};
+
+use super::mib;
+use crate::record::{Host, HostReading};
+
+/// Finding new children means listing every process, which is done this seldom...
+const LEAST_RESCAN_PAUSE: Duration = Duration::from_secs(1);
+/// ...and on a crowded machine more seldom still, to stay under 1/300 of a core.
+const RESCAN_PAUSE_PER_COST: u32 = 300;
+
+pub fn host() -> Host {
+    let wanted = RefreshKind::nothing()
+        .with_cpu(CpuRefreshKind::nothing())
+        .with_memory(MemoryRefreshKind::nothing().with_ram());
+    let system = System::new_with_specifics(wanted).ok();
+    Host {
+        os: System::long_os_version().ok(),
+        arch: System::cpu_arch(),
+        cpu: system
+            .as_ref()
+            .and_then(|system| system.cpus().first())
+            .map(|cpu| cpu.brand().to_owned()),
+        cores: std::thread::available_parallelism().ok().map(usize::from),
+        memory_bytes: system.as_ref().map(System::total_memory),
+    }
+}
+
+/// Every process with its parent and name, and whatever else is asked for.
+pub fn all_processes(also: ProcessRefreshKind) -> Option<System> {
+    let mut system = System::new().ok()?;
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, also.without_tasks());
+    Some(system)
+}
+
+/// These processes and their descendants.
+pub fn family(system: &System, roots: impl IntoIterator<Item = Pid>) -> HashSet<Pid> {
+    let mut children: HashMap<_, Vec<_>> = HashMap::new();
+    for (&pid, process) in system.processes() {
+        children.entry(process.parent()).or_default().push(pid);
+    }
+    let (mut found, mut open) = (HashSet::new(), Vec::from_iter(roots));
+    while let Some(pid) = open.pop() {
+        if system.process(pid).is_some() && found.insert(pid) {
+            open.extend(children.get(&Some(pid)).into_iter().flatten());
+        }
+    }
+    found
+}
+
+pub struct Machine {
+    system: System,
+    /// The server's living processes.
+    tree: Vec<Pid>,
+    next_scan: Instant,
+    /// CPU milliseconds and bytes read by every process ever seen, so that totals never fall.
+    spent: HashMap<(Pid, u64), (u64, Option<u64>)>,
+}
+
+impl Machine {
+    pub fn open(roots: Vec<Pid>) -> Option<Self> {
+        let system = System::new().ok()?;
+        Some(Self { system, tree: roots, next_scan: Instant::now(), spent: HashMap::new() })
+    }
+
+    pub fn read(&mut self) -> HostReading {
+        self.find_children();
+        let wanted = ProcessRefreshKind::nothing()
+            .without_tasks()
+            .with_memory()
+            .with_cpu()
+            .with_disk_usage()
+            .with_exe(sysinfo::UpdateKind::OnlyIfNotSet);
+        self.system.refresh_processes_specifics(ProcessesToUpdate::Some(&self.tree), true, wanted);
+        self.system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+        let processes = self.system.processes();
+        let is_alive = |process: &&sysinfo::Process| process.status() != ProcessStatus::Zombie;
+        self.tree.retain(|pid| processes.get(pid).filter(is_alive).is_some());
+        let mut rss_bytes = 0;
+        for process in self.tree.iter().map(|pid| &processes[pid]) {
+            rss_bytes += process.memory();
+            // Another user's reads are hidden and come back as 0. So is the path of its program.
+            let read = process.exe().map(|_| process.disk_usage().total_read_bytes);
+            let spent = self.spent.entry((process.pid(), process.start_time())).or_default();
+            *spent = (spent.0.max(process.accumulated_cpu_time()), spent.1.max(read));
+        }
+        let spent = || Some(self.spent.values()).filter(|_| !self.spent.is_empty());
+        let known = |bytes: u64| (bytes > 0).then(|| mib(bytes));
+        HostReading {
+            at: Utc::now(),
+            memory_mib: known(self.system.used_memory()),
+            server_rss_mib: known(rss_bytes),
+            server_cpu_s: spent().map(|all| all.map(|(cpu, _)| cpu).sum::<u64>() as f64 / 1e3),
+            server_read_bytes: spent().and_then(|all| all.map(|(_, read)| *read).sum()),
+        }
+    }
+
+    fn find_children(&mut self) {
+        let began = Instant::now();
+        if began < self.next_scan || self.tree.is_empty() {
+            return;
+        }
+        if let Some(all) = all_processes(ProcessRefreshKind::nothing()) {
+            self.tree = family(&all, self.tree.iter().copied()).into_iter().collect();
+        }
+        self.next_scan = began + LEAST_RESCAN_PAUSE.max(began.elapsed() * RESCAN_PAUSE_PER_COST);
+    }
+}

@@ -1,0 +1,120 @@
+//! One running total of energy over all GPUs.
+
+use chrono::{DateTime, Utc};
+
+use super::source::Gpu;
+use crate::record::{EnergyReading, EnergySource, Span, seconds_after};
+
+/// How a source's figures lag behind the GPU.
+#[derive(Clone, Copy, Default)]
+pub struct Timing {
+    /// The usual age of a counter's value when it is read.
+    pub counter_age_s: f64,
+    /// The time over which `power_w` may be averaged.
+    pub power_average_s: f64,
+}
+
+#[derive(Default)]
+pub struct Meter {
+    last: Option<(EnergyReading, Vec<Gpu>)>,
+}
+
+impl Meter {
+    pub fn last_at(&self) -> Option<DateTime<Utc>> {
+        self.last.as_ref().map(|(reading, _)| reading.at)
+    }
+
+    /// None if a GPU has neither a counter nor power, or if there is nothing new.
+    pub fn add(
+        &mut self,
+        at: DateTime<Utc>,
+        gpus: &[Gpu],
+        timing: Timing,
+    ) -> Option<EnergyReading> {
+        let has_counters = all_count(gpus);
+        if !has_counters && gpus.iter().any(|gpu| gpu.state.watts().is_none()) {
+            return None;
+        }
+        let (at, source) = match has_counters {
+            true => (seconds_after(at, -timing.counter_age_s), EnergySource::Counter),
+            false => (at, EnergySource::IntegratedPower),
+        };
+        let mut reading = EnergyReading { at, joules: 0.0, step_s: None, source };
+        if let Some((last, before)) = &self.last {
+            let seconds = Span { from: last.at, to: at }.seconds();
+            let rise = rise(before, gpus, seconds);
+            // A counter that stands still has not been updated yet.
+            if seconds <= 0.0 || (has_counters && rise == Some(0.0)) {
+                return None;
+            }
+            let is_averaged =
+                !has_counters && gpus.iter().any(|g| g.state.instant_power_w.is_none());
+            let blur_s = if is_averaged { timing.power_average_s } else { 0.0 };
+            reading.joules = last.joules + rise.unwrap_or(0.0);
+            reading.step_s = rise.map(|_| seconds.max(blur_s));
+            reading.source = if all_count(before) { source } else { EnergySource::IntegratedPower };
+        }
+        Some(self.last.insert((reading, gpus.to_vec())).0)
+    }
+}
+
+fn all_count(gpus: &[Gpu]) -> bool {
+    gpus.iter().all(|gpu| gpu.counter_j.is_some())
+}
+
+/// None if a counter went back, as it does when the driver is reloaded.
+fn rise(before: &[Gpu], now: &[Gpu], seconds: f64) -> Option<f64> {
+    let of_one = |(before, now): (&Gpu, &Gpu)| match before.counter_j.zip(now.counter_j) {
+        Some((before, now)) => Some(now - before).filter(|&rise| rise >= 0.0),
+        None => Some(before.state.watts()?.midpoint(now.state.watts()?) * seconds),
+    };
+    before.iter().zip(now).map(of_one).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::GpuState;
+
+    /// Each poll is its second and every GPU's counter and power. Gives joules and steps.
+    fn metered<const N: usize>(
+        polls: &[(f64, [(Option<f64>, Option<f64>); N])],
+    ) -> Vec<(f64, Option<f64>)> {
+        let gpu = |(counter_j, power_w)| Gpu {
+            counter_j,
+            state: GpuState { power_w, ..GpuState::default() },
+            ..Gpu::default()
+        };
+        let mut meter = Meter::default();
+        let readings = polls.iter().filter_map(|&(second, gpus)| {
+            meter.add(
+                seconds_after(DateTime::UNIX_EPOCH, second),
+                &gpus.map(gpu),
+                Timing::default(),
+            )
+        });
+        readings.map(|reading| (reading.joules, reading.step_s)).collect()
+    }
+
+    #[test]
+    fn a_counter_counts_only_when_it_moves_and_starts_afresh_after_a_reset() {
+        let polls = [(0.0, 900.0), (1.0, 900.0), (2.0, 950.0), (3.0, 5.0), (4.0, 25.0)]
+            .map(|(second, joules)| (second, [(Some(joules), Some(1.0))]));
+        let expected = [(0.0, None), (50.0, Some(2.0)), (50.0, None), (70.0, Some(1.0))];
+        assert_eq!(metered(&polls), expected);
+    }
+
+    #[test]
+    fn power_stands_in_for_the_gpu_that_has_no_counter() {
+        let polls = [
+            (0.0, [(Some(100.0), Some(1.0)), (None, Some(10.0))]),
+            (2.0, [(Some(400.0), Some(1.0)), (None, Some(30.0))]),
+        ];
+        assert_eq!(metered(&polls), [(0.0, None), (340.0, Some(2.0))]);
+    }
+
+    #[test]
+    fn a_gpu_without_either_leaves_the_total_unknown() {
+        assert!(metered(&[(0.0, [(Some(1.0), Some(1.0)), (None, None)])]).is_empty());
+    }
+}
