@@ -23,8 +23,17 @@ impl Redactor {
             short if secret.len() < 6 => format!(r"\b{{start-half}}{short}\b{{end-half}}"),
             long => long,
         };
-        let any = secrets.iter().map(pattern).collect::<Vec<_>>().join("|");
-        Self((!any.is_empty()).then(|| Regex::new(&any).expect("escaped literals form a pattern")))
+        // A URL's password travels encoded, and a server may echo it so.
+        let any = secrets
+            .iter()
+            .map(pattern)
+            .chain([r"Basic [A-Za-z0-9+/]{4,}=*".to_owned()])
+            .collect::<Vec<_>>()
+            .join("|");
+        Self(
+            (!secrets.is_empty())
+                .then(|| Regex::new(&any).expect("escaped literals form a pattern")),
+        )
     }
 
     pub fn redact(&self, text: &str) -> String {

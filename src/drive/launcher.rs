@@ -23,11 +23,20 @@ pub struct Launched {
     pub process: Process,
 }
 
+/// What one visit leaves for the next.
+#[derive(Default)]
+pub struct Launcher {
+    pub running: Option<Launched>,
+    /// Settings that share a launch need not each wait for it to fail.
+    failed: Option<(Launch, Failure)>,
+}
+
 pub async fn reach(
     driver: &Driver<'_>,
     id: VisitId,
-    launched: &mut Option<Launched>,
+    launcher: &mut Launcher,
 ) -> Result<Http, Stop> {
+    let Launcher { running: launched, failed } = launcher;
     let variant = &driver.plan.variants[id.variant];
     // The last server goes first, so that its memory is free for the next.
     launched.take_if(|running| {
@@ -38,6 +47,10 @@ pub async fn reach(
         return Ok(running.http.clone());
     }
     let Some(asked_for) = &variant.launch else { return http(driver, id, 0) };
+    failed.take_if(|(launch, _)| launch != asked_for);
+    if let Some((_, failure)) = failed {
+        return Err(failure.clone().into());
+    }
     if let Some(celsius) = driver.plan.cool_down_celsius {
         telemetry::cool_down(&driver.plan.telemetry, celsius).await;
     }
@@ -46,6 +59,9 @@ pub async fn reach(
         if matches!(started, Err(Stop::Abandoned(_))) {
             started = start(driver, id, asked_for, Some(fallback)).await;
         }
+    }
+    if let Err(Stop::Abandoned(failure)) = &started {
+        *failed = Some((asked_for.clone(), failure.clone()));
     }
     Ok(launched.insert(started?).http.clone())
 }

@@ -37,7 +37,7 @@ pub struct Driver<'a> {
 impl Driver<'_> {
     /// Makes every visit that the record lacks. An error means that the record cannot be written.
     pub async fn run(&self) -> Result<()> {
-        let mut launched = None;
+        let mut launcher = launcher::Launcher::default();
         let is_comparison = self.plan.command == Command::Compare;
         // A comparison may need more rounds than were planned, to confirm what it suspects.
         let is_needed = |&round: &usize| {
@@ -49,8 +49,8 @@ impl Driver<'_> {
                 continue;
             }
             // Visits that share a process are not independent, and the statistics count on that.
-            launched.take_if(|_| is_comparison);
-            visit::make(self, id, &mut launched).await?;
+            launcher.running.take_if(|_| is_comparison);
+            visit::make(self, id, &mut launcher).await?;
             if is_comparison && self.journal.visit(id, |visit| visit.identity.is_none()) {
                 break;
             }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::executor::Executor;
-use super::launcher::{self, Launched};
+use super::launcher::{self, Launcher};
 use super::witness::Witness;
 use super::{Driver, Stop, ladder, patterns, warm_up};
 use crate::record::{Event, Plan, Visit, VisitId};
@@ -12,14 +12,14 @@ use crate::server::Server;
 /// Room in a requested window for questions, landing errors and an answer's reasoning.
 const WINDOW_SPARE: u64 = 2048;
 
-pub async fn make(driver: &Driver<'_>, id: VisitId, launched: &mut Option<Launched>) -> Result<()> {
+pub async fn make(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> Result<()> {
     loop {
         driver.journal.write(id, Event::Opened)?;
-        match epoch(driver, id, launched).await {
+        match epoch(driver, id, launcher).await {
             Ok(()) => return driver.journal.write(id, Event::Finished),
-            Err(Stop::ServerDown) => *launched = None,
+            Err(Stop::ServerDown) => launcher.running = None,
             Err(Stop::Abandoned(failure)) => {
-                *launched = None;
+                launcher.running = None;
                 return driver.journal.write(id, Event::Abandoned { failure });
             }
             Err(Stop::Unwritable(error)) => return Err(error),
@@ -27,13 +27,9 @@ pub async fn make(driver: &Driver<'_>, id: VisitId, launched: &mut Option<Launch
     }
 }
 
-async fn epoch(
-    driver: &Driver<'_>,
-    id: VisitId,
-    launched: &mut Option<Launched>,
-) -> Result<(), Stop> {
+async fn epoch(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> Result<(), Stop> {
     let plan = driver.plan;
-    let http = launcher::reach(driver, id, launched).await?;
+    let http = launcher::reach(driver, id, launcher).await?;
     let server = Server::connect(
         http.clone(),
         &plan.variants[id.variant],
@@ -45,7 +41,7 @@ async fn epoch(
         driver,
         id,
         server,
-        Witness::open(driver, id, http, launched.as_mut()).await?,
+        Witness::open(driver, id, http, launcher.running.as_mut()).await?,
     );
     let ended = match follow_protocols(driver, id, &mut executor).await {
         Err(Stop::ServerDown) if !executor.witness.can_go_on().await => Ok(()),
@@ -54,7 +50,7 @@ async fn epoch(
     };
     let fell = executor.witness.saw_it_fall;
     executor.witness.close().await?;
-    launched.take_if(|_| fell);
+    launcher.running.take_if(|_| fell);
     ended
 }
 

@@ -1,10 +1,13 @@
 //! The report of `ctxdive cache`.
 
+use std::collections::{BTreeMap, HashSet};
+
 use anyhow::Result;
 
 use super::Report;
 use super::ladder::{is_about_its_row, marked};
 use super::page::{self, Page, Table};
+use crate::analysis::Kind;
 use crate::analysis::cache::{CacheResult, CacheRow, CacheStatus, Fork};
 use crate::record::{Pattern, Record};
 use crate::text::{duration, figure, grouped, short_depth};
@@ -21,11 +24,23 @@ pub fn report(record: &Record) -> Result<Report> {
         true => format!("{} at {}", name(row), short_depth(row.depth)),
         false => name(row),
     };
-    let labelled = rows.iter().flat_map(|row| {
-        row.findings.iter().map(move |finding| {
-            ((server.is_some() && is_about_its_row(finding.kind)).then(|| label(row)), finding)
-        })
-    });
+    // The same change made at every turn is shown once, under all its rows.
+    let mut first_of = BTreeMap::new();
+    let labelled = rows
+        .iter()
+        .flat_map(|row| row.findings.iter().map(move |finding| (row, finding)))
+        .map(|(row, finding)| {
+            let change = row.difference.as_ref().filter(|_| {
+                matches!(
+                    finding.kind,
+                    Kind::ClientChanged | Kind::TemplateChanged | Kind::Retokenized
+                )
+            });
+            let shown = change.map_or(finding, |change| {
+                *first_of.entry((row.pattern, finding.kind, &change.place)).or_insert(finding)
+            });
+            ((server.is_some() && is_about_its_row(finding.kind)).then(|| label(row)), shown)
+        });
     let forks = rows.iter().filter_map(|row| row.fork.as_ref()).map(fork_table);
     let page = Page {
         verdict: result.headline.clone(),
@@ -46,7 +61,7 @@ fn shown(rows: &[CacheRow]) -> (Vec<&CacheRow>, usize) {
             rows[index].blame.is_some(),
         ))
     });
-    let hidden: std::collections::HashSet<_> = replayed.into_iter().skip(MOST_REPLAYED).collect();
+    let hidden: HashSet<_> = replayed.into_iter().skip(MOST_REPLAYED).collect();
     (
         rows.iter()
             .enumerate()

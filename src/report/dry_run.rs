@@ -3,54 +3,78 @@
 use serde_json::{Value, json};
 
 use super::page::{Page, Table};
-use crate::record::{Plan, SAMPLE_TOKENS, Target};
+use crate::record::{CachePlan, Pattern, Plan, SAMPLE_TOKENS, Target, Trial};
+use crate::secrets::REDACTED;
 use crate::text::{grouped, short_depth};
 
 /// The warm-up and the recall control.
 const WARM_UP_TOKENS: u64 = 1100;
 
 struct Cost {
-    target: Target,
-    /// Unknown for `max`.
+    name: String,
+    /// Unknown for `max` and for captured requests.
     prefill: Option<u64>,
-    output: u64,
+    output: Option<u64>,
 }
 
 /// `plan` must be free of secrets.
 pub fn of(plan: &Plan) -> (Page, Value) {
-    let (costs, visits) = (costs(plan), (plan.variants.len() * plan.rounds) as u64);
-    let prefill =
-        visits * (WARM_UP_TOKENS + costs.iter().filter_map(|cost| cost.prefill).sum::<u64>());
-    let output = visits * costs.iter().map(|cost| cost.output).sum::<u64>();
-    let mut table = Table::default();
-    table.add("target", "", &costs, |cost| {
-        Some(cost.target.tokens().map_or("max".into(), short_depth))
-    });
-    table.add("samples", "", &costs, |_| Some(plan.ladder.samples.to_string()));
-    table.add("prefill", "tokens", &costs, |cost| cost.prefill.map(grouped));
-    table.add("output", "tokens", &costs, |cost| Some(grouped(cost.output)));
-    table.notes.push(format!(
-        "For each of {visits} visit(s), after a warm-up, if the server's cache works."
-    ));
-    let unknown = if plan.ladder.deepest().is_none() { ", and whatever `max` takes" } else { "" };
+    let stages = if plan.climbs { stage_costs(plan) } else { Vec::new() };
+    let trials = plan
+        .cache
+        .as_ref()
+        .map_or(Vec::new(), |cache| trial_costs(cache, plan.ladder.samples as u64));
+    let (servers, rounds) = (plan.variants.len() as u64, plan.rounds as u64);
+    let climbs = rounds * plan.variants.iter().map(|server| server.concurrency as u64).sum::<u64>();
+    let total = |of: fn(&Cost) -> Option<u64>| {
+        climbs * stages.iter().filter_map(of).sum::<u64>()
+            + servers * trials.iter().filter_map(of).sum::<u64>()
+    };
+    let (prefill, output) =
+        (servers * rounds * WARM_UP_TOKENS + total(|cost| cost.prefill), total(|cost| cost.output));
+    let unknown = stages
+        .iter()
+        .chain(&trials)
+        .find(|cost| cost.prefill.is_none())
+        .map(|cost| format!(", and whatever `{}` takes", cost.name));
     let subjects = plan.variants.iter().map(|server| match &server.launch {
-        Some(launch) => format!("{}: {}", server.name, launch.words.join(" ")),
+        Some(launch) => {
+            let line = shlex::try_join(launch.words.iter().map(String::as_str)).unwrap_or_default();
+            format!(
+                "{}: {}",
+                server.name,
+                line.replace(&format!("'{REDACTED}'"), REDACTED).replace("'{port}'", "{port}")
+            )
+        }
         None => server.url.clone(),
     });
+    let tables = [
+        table("target", &stages, format!("The ladder is climbed {climbs} time(s).")),
+        table("pattern", &trials, "Once for each server.".into()),
+    ];
     let page = Page {
         verdict: format!(
-            "Would prefill about {} tokens and generate {}{unknown}.",
+            "Would prefill about {} tokens if the cache works, and generate {}{}.",
             grouped(prefill),
-            grouped(output)
+            grouped(output),
+            unknown.unwrap_or_default()
         ),
         subjects: subjects.collect(),
-        tables: vec![table],
+        tables: tables.into_iter().flatten().collect(),
         findings: Vec::new(),
     };
     (page, json!([{"prefill_tokens": prefill, "output_tokens": output, "plan": plan}]))
 }
 
-fn costs(plan: &Plan) -> Vec<Cost> {
+fn table(heading: &'static str, costs: &[Cost], note: String) -> Option<Table> {
+    let mut table = Table { notes: vec![note], ..Table::default() };
+    table.add(heading, "", costs, |cost| Some(cost.name.clone())).then_some(())?;
+    table.add("prefill", "tokens", costs, |cost| cost.prefill.map(grouped));
+    table.add("output", "tokens", costs, |cost| cost.output.map(grouped));
+    Some(table)
+}
+
+fn stage_costs(plan: &Plan) -> Vec<Cost> {
     let (ladder, mut depth) = (&plan.ladder, 0);
     let samples = ladder.samples as u64;
     let cost = |(index, &target): (usize, &Target)| {
@@ -59,7 +83,43 @@ fn costs(plan: &Plan) -> Vec<Cost> {
             let top = tokens + (samples - 1).min((next - tokens) / SAMPLE_TOKENS) * SAMPLE_TOKENS;
             if ladder.cold { tokens * samples } else { top - std::mem::replace(&mut depth, top) }
         });
-        Cost { target, prefill, output: samples * ladder.output_tokens }
+        Cost {
+            name: target.tokens().map_or("max".into(), short_depth),
+            prefill,
+            output: Some(samples * ladder.output_tokens),
+        }
     };
     ladder.targets.iter().enumerate().map(cost).collect()
+}
+
+/// Leaves out questions and short replies, which are small beside any depth worth testing.
+fn trial_costs(plan: &CachePlan, samples: u64) -> Vec<Cost> {
+    let mut filled = None;
+    let cost = |Trial { pattern, depth }| {
+        let shares_a_context = pattern <= Pattern::Switch;
+        let fill = if shares_a_context && filled.replace(depth) != Some(depth) { depth } else { 0 };
+        let own = match pattern {
+            Pattern::Repeat | Pattern::Turn | Pattern::Regenerate | Pattern::Reasoning => 0,
+            Pattern::Grow => SAMPLE_TOKENS,
+            Pattern::Edit => depth / 2,
+            Pattern::Switch => depth * (plan.conversations as u64 - 1),
+            Pattern::Tools => depth,
+            Pattern::Fork => {
+                depth
+                    + samples
+                        * plan.suffix_lengths.iter().map(|suffix| depth + 3 * suffix).sum::<u64>()
+            }
+            Pattern::Restore => 3 * depth,
+            Pattern::Replay => {
+                return Cost { name: pattern.to_string(), prefill: None, output: None };
+            }
+        };
+        let output = (pattern == Pattern::Regenerate).then_some(plan.regenerate_tokens);
+        Cost {
+            name: format!("{pattern} at {}", short_depth(depth)),
+            prefill: Some(fill + own),
+            output,
+        }
+    };
+    plan.trials().map(cost).collect()
 }

@@ -2,9 +2,23 @@
 //! one cannot be made to do. One test program, so that it is linked once.
 #![cfg(unix)]
 
+mod cache;
+mod cache_faults;
+mod ceiling;
 mod compare;
+mod concurrency;
+mod dialects;
+mod faults;
+mod launch;
 mod llama_cpp;
+mod other_servers;
+mod overflow;
+mod patience;
 mod report;
 mod rig;
+mod secrets;
+mod survival;
 mod sweep;
 mod telemetry;
+mod timing;
+mod usage;

@@ -10,5 +10,5 @@ mod models;
 pub mod process;
 mod programs;
 
-pub use models::{Model, model, smollm2_folder};
+pub use models::{Model, model, reasoning_template, smollm2_folder};
 pub use programs::{llama_server, mlx_server, ollama, shellcheck, vllm_python};

@@ -16,6 +16,7 @@ pub fn prepare(args: &[&str]) -> Result<Command> {
         xtask::llama_server(build)?;
     }
     xtask::ollama()?;
+    xtask::reasoning_template()?;
     for model in Model::ALL {
         xtask::model(model)?;
     }

@@ -123,6 +123,14 @@ fn what_works(rows: &[CacheRow]) -> String {
         let lost =
             names(built_in.iter().copied().filter(|row| is_loss(row) && row.blame == Some(layer)));
         sentences.extend(lost.map(|lost| format!("The {who} loses it in {lost}.")));
+        let replies = built_in.iter().copied().filter(|row| {
+            row.reply_recomputed == Some(true) && !is_loss(row) && row.rounding.is_none()
+        });
+        let replies =
+            names(replies.filter(|row| row.blame == Some(layer) && layer != Layer::Client));
+        sentences.extend(
+            replies.map(|patterns| format!("The {who} has replies computed again in {patterns}.")),
+        );
         let own: Vec<_> = replayed
             .iter()
             .filter(|row| {

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::bench::{Bench, Halt, Turn, row};
 use super::blame::Intent;
-use super::conversation::REPLY_TOKENS;
+
 use crate::record::Purpose;
 use crate::server::{Output, Request};
 
@@ -43,9 +43,9 @@ pub async fn run(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
         call.id = "call00001".into();
     }
     let result = json!({"role": "tool", "tool_call_id": call.id, "content": "Room 12 is booked."});
-    let request =
-        called.followed_by(called.output.as_message(), result.clone(), bench.writing(REPLY_TOKENS));
-    let request = Request { force_length: false, ..request };
+    // Only the prompt matters here, and a reply cut short can upset a server's parser of calls.
+    let one_token = Request { max_tokens: 1, ..Request::default() };
+    let request = called.followed_by(called.output.as_message(), result.clone(), one_token);
     let emitted = bench
         .ask(Some(&context), request.clone(), Intent::Continues(&called), row("as emitted"))
         .await?;

@@ -51,23 +51,23 @@ impl Case {
 
     /// Runs a command as it stands. `folder` is where its result is expected.
     pub fn plain(&self, arguments: &str, folder: &str) -> Ran {
+        self.spawn(self.command(arguments), folder).wait()
+    }
+
+    pub fn spawn(&self, mut command: Command, folder: &str) -> Started {
         Started {
-            child: self.command(arguments).spawn().unwrap(),
+            child: command.spawn().unwrap(),
             folder: self.path(folder),
             kept: self.folder.clone(),
         }
-        .wait()
     }
 
     /// Starts a measuring command with a result folder of its own.
     pub fn start(&self, arguments: &str, env: &[(&str, &str)]) -> Started {
         let name = format!("out{}", self.runs.replace(self.runs.get() + 1));
-        let child = self
-            .command(&format!("{arguments} --out {name}"))
-            .envs(env.iter().copied())
-            .spawn()
-            .unwrap();
-        Started { child, folder: self.path(&name), kept: self.folder.clone() }
+        let mut command = self.command(&format!("{arguments} --out {name}"));
+        command.envs(env.iter().copied());
+        self.spawn(command, &name)
     }
 
     pub fn run(&self, arguments: &str) -> Ran {
@@ -82,6 +82,20 @@ pub struct Started {
 }
 
 impl Started {
+    pub fn signal(&self, signal: nix::sys::signal::Signal) {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), signal).unwrap();
+    }
+
+    /// Until a request of this stage is on its way.
+    pub fn wait_for_stage(&self, stage: u64) {
+        let has_begun = || {
+            events(&self.folder, "request_started")
+                .iter()
+                .any(|event| event["step"]["stage"] == stage)
+        };
+        super::wait_until("the stage begins", has_begun);
+    }
+
     pub fn wait(self) -> Ran {
         let output = self.child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -130,6 +144,10 @@ impl Ran {
 
     pub fn stages(&self) -> Vec<Value> {
         self.json("stages.json").as_array().unwrap().clone()
+    }
+
+    pub fn cache_rows(&self) -> Vec<Value> {
+        self.json("cache.json").as_array().unwrap().clone()
     }
 
     pub fn samples(&self) -> Vec<Value> {

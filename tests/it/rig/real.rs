@@ -82,3 +82,52 @@ impl Drop for Running {
         let _ = self.child.wait();
     }
 }
+
+/// Live processes with this word on their command line.
+pub fn processes_with(marker: &str) -> Vec<Pid> {
+    use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+    let mut system = System::new().unwrap();
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::All,
+        true,
+        ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always).without_tasks(),
+    );
+    let alive =
+        system.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
+    alive
+        .filter(|process| process.cmd().iter().any(|word| word == marker))
+        .map(|process| Pid::from_raw(process.pid().as_u32() as i32))
+        .collect()
+}
+
+/// A number that no other process has on its command line, and that `sleep` takes too.
+pub fn marker() -> String {
+    rand::random_range(100_000_000..1_000_000_000_u32).to_string()
+}
+
+/// Ollama with the tiny dense model, under these names.
+pub fn ollama(case: &super::Case, names: &[&str]) -> Running {
+    let (program, home) = (xtask::ollama().unwrap(), case.path("home"));
+    case.write(
+        "home/Modelfile",
+        format!("FROM {}\nPARAMETER num_thread 1", xtask::model(Model::Dense).unwrap().display()),
+    );
+    let home = home.to_str().unwrap();
+    let env = [
+        ("HOME", home),
+        ("OLLAMA_HOST", "127.0.0.1:{port}"),
+        ("OLLAMA_NO_CLOUD", "1"),
+        ("OLLAMA_FLASH_ATTENTION", "0"),
+    ];
+    let server = Running::start(&format!("{} serve", quoted(&program)), &env);
+    for name in names {
+        let created = Command::new(&program)
+            .args(["create", name])
+            .current_dir(home)
+            .env("HOME", home)
+            .env("OLLAMA_HOST", &server.url)
+            .output();
+        assert!(created.unwrap().status.success());
+    }
+    server
+}

@@ -97,6 +97,20 @@ impl Completion {
         }
     }
 
+    /// Answers a question about a planted code, as a model that reads its whole prompt would.
+    pub fn reading(self, prompt: &str) -> Self {
+        let Some((_, asked)) =
+            prompt.rsplit_once("What is the passcode").filter(|(_, rest)| rest.len() < 64)
+        else {
+            return self;
+        };
+        let place = asked.split('?').next().unwrap();
+        let code = prompt
+            .split_once(&format!("The passcode{place} is "))
+            .map_or("unknown", |(_, rest)| &rest[..5]);
+        self.saying(&format!("It is {code}."))
+    }
+
     /// Reports these times as llama.cpp would, without taking them.
     pub fn claiming(self, prefill_ms: f64, ms_per_token: f64) -> Self {
         let decode_ms = ms_per_token * self.words.len().saturating_sub(1) as f64;
@@ -211,6 +225,11 @@ impl Scripted {
             _ if seen.is_generation() => model.answer(seen, |completion| script(seen, completion)),
             _ => Answer::status(404, "Not Found"),
         })
+    }
+
+    /// A ladder with short replies.
+    pub fn run(&self, flags: &str) -> super::Ran {
+        super::Case::new().run(&format!("run {} --output-tokens 24 {flags}", self.url))
     }
 
     pub fn seen(&self) -> Vec<Seen> {

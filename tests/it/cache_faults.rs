@@ -1,0 +1,103 @@
+//! Caches that no real server here can be made to have.
+
+use std::sync::Mutex;
+
+use serde_json::json;
+
+use crate::cache::{assert_verdict, row};
+use crate::rig::*;
+
+fn patterns(server: &Scripted, names: &str) -> Ran {
+    Case::new().run(&format!(
+        "cache {} --targets 5000 --regenerate-tokens 80 --patterns {names}",
+        server.url
+    ))
+}
+
+#[test]
+fn an_answer_from_another_conversation_fails_the_run_at_once() {
+    let first_prompt = Mutex::new(None);
+    let server = Scripted::openai(move |seen, completion| match completion.prompt_tokens {
+        ..3000 => completion.send(),
+        _ => completion.reading(first_prompt.lock().unwrap().get_or_insert(seen.prompt())).send(),
+    });
+    let rows = patterns(&server, "switch,tools")
+        .exits(1)
+        .says("The cache gives wrong answers")
+        .says("another conversation")
+        .cache_rows();
+    assert_eq!(row(&rows, "tools")["status"], "skipped");
+}
+
+#[test]
+fn wrong_when_warm_fails_only_on_three_fresh_codes() {
+    for (wrong_answers, code, message) in
+        [(u32::MAX, 1, "three fresh codes in a row"), (1, 0, "fresh codes did not confirm it")]
+    {
+        let left = Mutex::new(wrong_answers);
+        let server = Scripted::openai(move |seen, completion| {
+            let mut left = left.lock().unwrap();
+            let spoil = completion.cached_tokens > Some(3000) && *left > 0;
+            *left -= u32::from(spoil);
+            if spoil {
+                completion.saying("No idea.").send()
+            } else {
+                completion.reading(&seen.prompt()).send()
+            }
+        });
+        patterns(&server, "repeat").exits(code).says(message);
+    }
+}
+
+#[test]
+fn whole_blocks_and_a_hit_on_the_third_try_are_no_faults() {
+    let warm_requests = Mutex::new(0);
+    let server = Scripted::openai(move |_, completion| {
+        let mut warm = warm_requests.lock().unwrap();
+        *warm += u32::from(completion.cached_tokens > Some(3000));
+        Completion {
+            cached_tokens: completion
+                .cached_tokens
+                .map(|cached| if *warm == 1 { 0 } else { cached / 256 * 256 }),
+            ..completion
+        }
+        .send()
+    });
+    let rows = patterns(&server, "repeat,grow,turn,edit")
+        .exits(0)
+        .says("whole blocks of 256 tokens")
+        .says("once it has come twice")
+        .cache_rows();
+    assert!(rows[1]["reuse"] == "lost" && !has_finding(&rows, "cache_lost"));
+}
+
+#[test]
+fn without_a_count_time_decides_or_nothing_does() {
+    let timed = |ms: fn(&Completion) -> u64| {
+        Scripted::openai(move |_, completion| {
+            let ms = 5.0 + ms(&completion) as f64;
+            Completion { cached_tokens: None, ..completion.claiming(ms, 1.0) }.send()
+        })
+    };
+    let rows =
+        patterns(&timed(|whole| whole.prompt_tokens - whole.cached_tokens.unwrap()), "repeat,turn")
+            .exits(0)
+            .cache_rows();
+    assert_verdict(row(&rows, "turn"), "full", json!(null));
+    assert_eq!((&rows[2]["reuse_source"], &rows[2]["cache_n"]), (&json!("inferred"), &json!(null)));
+    patterns(&timed(|whole| whole.prompt_tokens), "repeat,turn")
+        .exits(1)
+        .says("does not show its rendered prompt");
+    patterns(&timed(|_| 0), "repeat,turn").exits(125).says("Whether the cache works is unknown");
+}
+
+#[test]
+fn captured_requests_keep_their_key_order_and_their_pictures() {
+    let (case, server) = (Case::new(), Scripted::openai(|_, completion| completion.send()));
+    let picture = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}});
+    let body = json!({"tools": [{"z": 1, "a": 2}], "messages": [{"content": [picture, {"type": "text", "text": "What is it?"}], "role": "user"}]});
+    case.write("batch.jsonl", json!({"custom_id": "1", "body": body}).to_string());
+    case.run(&format!("cache {} --requests batch.jsonl", server.url));
+    let sent = server.generations().pop().unwrap().body;
+    assert!(sent.to_string().starts_with(body.to_string().trim_end_matches('}')));
+}
