@@ -1,10 +1,12 @@
 //! Time per token should grow smoothly with depth. A stage that breaks from the trend is measured
 //! again, and then a shallow control, before it is called a cliff.
 
+use std::cell::LazyCell;
+
 use super::ceiling::Bounds;
 use super::rates::{self, median};
 use super::reuse::StageReuse;
-use crate::record::{Ladder, Role, Sample, Visit};
+use crate::record::{Role, Sample, Visit};
 
 /// How many times the trend's time per token counts as a break from it.
 const BREAK: f64 = 2.5;
@@ -43,13 +45,13 @@ struct Point {
     seconds_per_token: f64,
 }
 
-pub fn judge(ladder: &Ladder, visit: &Visit, stage: usize) -> Option<Cliff> {
+pub fn judge(bounds: &Bounds, visit: &Visit, stage: usize) -> Option<Cliff> {
     // Streams slow each other by chance, which no trend can follow.
     visit.stage(stage).find(|sample| sample.step.role == Role::Climb && sample.peers.is_empty())?;
-    let bounds = Bounds::of(ladder, visit);
+
     [Phase::Decode, Phase::Prefill]
         .into_iter()
-        .find_map(|phase| judge_phase(&bounds, visit, stage, phase))
+        .find_map(|phase| judge_phase(bounds, visit, stage, phase))
 }
 
 fn judge_phase(bounds: &Bounds, visit: &Visit, stage: usize, phase: Phase) -> Option<Cliff> {
@@ -111,7 +113,7 @@ fn points<'a>(
     phase: Phase,
     samples: impl Iterator<Item = &'a Sample>,
 ) -> Vec<Point> {
-    let reuse = StageReuse::of(visit, stage);
+    let reuse = LazyCell::new(|| StageReuse::of(visit, stage));
     let rate = |sample: &Sample| match phase {
         Phase::Decode => rates::decode_rate(sample.accepted()?),
         Phase::Prefill => rates::prefill_rate(

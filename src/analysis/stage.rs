@@ -125,8 +125,11 @@ pub fn rows(record: &Record, id: VisitId) -> Vec<StageRow> {
     let about_the_visit = visit_findings::of(ladder, visit, &rows);
     if let Some(first) = rows.first_mut() {
         first.findings.extend(about_the_visit);
-        let earlier: Vec<_> =
-            (0..round).map(|round| record.visit(VisitId { round, ..id })).collect();
+        // A soak's growth is reported once, on all of its data.
+        let is_last = record.visit(VisitId { round: round + 1, ..id }).samples.is_empty();
+        let earlier: Vec<_> = (0..if is_last { round } else { 0 })
+            .map(|round| record.visit(VisitId { round, ..id }))
+            .collect();
         first.findings.extend(usage::visit_findings(ladder, &earlier, visit));
     }
     rows

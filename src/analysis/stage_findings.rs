@@ -71,7 +71,7 @@ fn too_long(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding>
     let was_tried = stage.visit.finished
         || stage.visit.samples.iter().any(|sample| sample.step.stage >= Some(stage.index));
     let did_not_fit = stage.bounds.room().is_some_and(|room| room < target.max(1)) && was_tried;
-    let barred = ceiling::is_barred(stage.ladder, stage.visit, stage.index);
+    let barred = did_not_fit && ceiling::is_barred(stage.ladder, stage.visit, stage.index);
     let cut = |sample: &&Sample| sample.failed_with(FailureKind::Truncated);
     if !(row.shrunk
         || (stage.climb.is_none() && did_not_fit && !barred)

@@ -92,7 +92,7 @@ fn cliff(stage: &Stage) -> Option<Finding> {
         Phase::Decode => "Decode",
         Phase::Prefill => "Prefill",
     };
-    Some(match cliffs::judge(stage.ladder, stage.visit, stage.index)? {
+    Some(match cliffs::judge(stage.bounds, stage.visit, stage.index)? {
         Cliff::ToRecheck | Cliff::ToControl { .. } => return None,
         Cliff::Passing(phase) => Kind::Drift.with(format!(
             "{} was far slower than the trend, but not when measured again. Something disturbed this stage, so doubt its speeds.",

@@ -86,6 +86,7 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub fn new(plan: &'a Plan, access: &AccessFlags) -> Result<Self> {
+        crate::plan::telemetry::check_hosts(plan)?;
         let corpus = Corpus::load(&plan.ladder.corpus, plan.ladder.deepest().unwrap_or(MAX_DEPTH))?;
         let capture = plan
             .cache

@@ -49,6 +49,8 @@ pub struct Composed {
     counted: Counted,
     /// The prompt whose count this one's was worked out from.
     anchor: Option<Counted>,
+    /// As it was then: another stream may have changed it since.
+    scale: f64,
 }
 
 impl Composer {
@@ -62,7 +64,7 @@ impl Composer {
             questions_asked: 0,
             base: None,
             accepted: HashMap::new(),
-            calibration: Calibration::default(),
+            calibration: Calibration::new(corpus.own.is_empty()),
         }
     }
 
@@ -137,19 +139,19 @@ impl Composer {
             exact,
             expected_cache_n: expected.round() as u64,
         };
-        let prediction = match anchor.as_ref().map(|anchor| change(anchor, &counted)) {
+        let prediction = match &anchor {
             None => Prediction::None,
             Some(_) if exact => Prediction::Exact,
-            Some((bytes, tokens)) => {
-                Prediction::Within((tokens * self.calibration.doubt(bytes, tokens / scale)) as u64)
-            }
+            Some(anchor) => Prediction::Within(
+                ((counted.tokens - anchor.tokens).abs() * self.calibration.doubt()) as u64,
+            ),
         };
-        Ok(Composed { text, sent, prediction, fact, key, counted, anchor })
+        Ok(Composed { text, sent, prediction, fact, key, counted, anchor, scale })
     }
 
     /// The server took the whole prompt. `depth` is its own count, if it gave one.
     pub fn accept(&mut self, composed: Composed, depth: Option<u64>) {
-        let Composed { key, counted, anchor, sent, .. } = composed;
+        let Composed { key, counted, anchor, scale, sent, .. } = composed;
         let confirmed = Counted {
             tokens: depth.map_or(counted.tokens, |depth| depth as f64),
             prompt: counted.prompt.clone(),
@@ -157,19 +159,10 @@ impl Composer {
         if let Some(anchor) = anchor.filter(|anchor| {
             !sent.exact && depth.is_some() && anchor.prompt.end < counted.prompt.end
         }) {
-            let (bytes, predicted) = change(&anchor, &counted);
-            self.calibration.learn(
-                bytes,
-                predicted / self.calibration.scale,
-                confirmed.tokens - anchor.tokens,
-            );
+            let ours = (counted.tokens - anchor.tokens) / scale;
+            self.calibration.learn(ours, confirmed.tokens - anchor.tokens);
         }
         self.base.get_or_insert_with(|| confirmed.clone());
         self.accepted.insert(key, confirmed);
     }
-}
-
-/// In bytes and in tokens.
-fn change(from: &Counted, to: &Counted) -> (f64, f64) {
-    (from.prompt.end.abs_diff(to.prompt.end) as f64, (to.tokens - from.tokens).abs())
 }

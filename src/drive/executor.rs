@@ -177,7 +177,9 @@ impl<'a> Executor<'a> {
         };
         if let (false, Ok((reply, _))) = (self.answered, &exchanges[0].result) {
             self.answered = true;
-            journal.write(self.id, Event::Server(self.server.identify(reply).await))?;
+            let identity = self.server.identify(reply).await;
+            self.verifier.window = identity.window;
+            journal.write(self.id, Event::Server(identity))?;
         }
         Ok(outgoing
             .iter()

@@ -12,7 +12,7 @@ use crate::record::{
 /// Far more than any search needs, so that no server can keep a stage going for ever.
 const MOST_EXTRA_REQUESTS: usize = 1024;
 /// Tries at landing an estimate within 1%.
-const LANDINGS: usize = 3;
+const LANDINGS: usize = 6;
 /// Questions differ in length by up to this many tokens.
 const QUESTION_SPREAD: u64 = 16;
 /// A sample leaves the next climb at least this much to add.
@@ -92,7 +92,7 @@ impl Climber<'_> {
         if good + 1 < self.ladder.samples && tried < self.ladder.samples + 2 {
             return Some(self.sample(Role::Sample, stage, top));
         }
-        match cliffs::judge(self.ladder, self.visit, stage) {
+        match cliffs::judge(&self.bounds, self.visit, stage) {
             Some(Cliff::ToRecheck) => Some(self.sample(Role::Recheck, stage, top)),
             Some(Cliff::ToControl { depth }) => {
                 Some(Wanted::at(Role::Control, depth, self.ladder.output_tokens))

@@ -24,6 +24,7 @@ pub struct Verifier {
     /// The counts of prompts that were cut.
     cuts: Vec<u64>,
     longest_reply: u64,
+    pub window: Option<u64>,
 }
 
 impl Verifier {
@@ -107,15 +108,15 @@ impl Verifier {
     /// Most servers answer a prompt that leaves no room for its reply with a short one.
     fn check_length(&mut self, step: &Step, sent: &Sent, reply: &Reply) -> Result<(), Failure> {
         let Some(made) = reply.output_tokens else { return Ok(()) };
-        // A reply that is no shorter than the others has met a cap on replies, not the window.
-        let ran_out = step.role.is_timed()
-            && reply.hit_length_limit()
-            && made < step.max_tokens.min(self.longest_reply);
+        let window = reply.prompt_tokens.unwrap_or(sent.tokens) + made;
+        // Otherwise it has met a cap on replies, which says nothing of the window.
+        let squeezed = made < self.longest_reply
+            || self.window.is_some_and(|known| window + EXACT_SLACK >= known);
         self.longest_reply = self.longest_reply.max(made);
-        if !ran_out {
+        if !(step.role.is_timed() && reply.hit_length_limit() && made < step.max_tokens && squeezed)
+        {
             return Ok(());
         }
-        let window = reply.prompt_tokens.unwrap_or(sent.tokens) + made;
         let message = format!(
             "the reply ended at a window of {} tokens, after {made} of {}",
             grouped(window),

@@ -71,6 +71,7 @@ impl<'a> Witness<'a> {
                 || sample.step.role == Role::Ping
                 || stays_stalled;
         }
+        self.monitor.mark(&sample);
         if let Some(readings) = self.monitor.drain() {
             self.driver.journal.write(self.id, Event::Telemetry(readings))?;
         }

@@ -84,18 +84,13 @@ pub fn resolve(server: Variant, flags: &PlanFlags, own: &CacheFlags, file: &File
     let depths = depths
         .filter(|depths| !depths.is_empty())
         .context("the cache patterns need depths such as 32k, not 0 or max")?;
-    let patterns = match (own.patterns.as_slice(), &own.requests) {
-        ([], Some(_)) => &[],
-        ([], None) => file.cache.patterns.as_deref().unwrap_or(&Pattern::DEFAULT),
-        (chosen, _) => chosen,
-    };
-    let cache = with_flags(patterns, depths, own, file)?;
+    let cache = with_flags(&own.patterns, depths, own, file)?;
     ensure!(cache.trials().next().is_some(), "there are no patterns to run");
     (plan.climbs, plan.rounds, plan.ladder.recall, plan.ladder.cold) = (false, 1, false, false);
     Ok(Plan { cache: Some(cache), ..plan })
 }
 
-/// These patterns at these depths, with the file's settings for the rest.
+/// These patterns, or with none the usual ones, at these depths, with the file's settings for the rest.
 pub fn of_patterns(patterns: &[Pattern], depths: Vec<u64>, file: &File) -> Result<CachePlan> {
     with_flags(patterns, depths, &CacheFlags::default(), file)
 }
@@ -107,7 +102,10 @@ fn with_flags(
     file: &File,
 ) -> Result<CachePlan> {
     let (given, default) = (&file.cache, File::built_in().cache);
-    let mut patterns = patterns.to_vec();
+    let mut patterns = match (patterns, &flags.requests) {
+        ([], None) => given.patterns.clone().unwrap_or(Pattern::DEFAULT.to_vec()),
+        (chosen, _) => chosen.to_vec(),
+    };
     patterns.sort();
     patterns.dedup();
     let written =

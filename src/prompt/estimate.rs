@@ -2,8 +2,12 @@
 
 /// Less than this many tokens say too little about the ratio of two vocabularies.
 const LEAST_BASIS: f64 = 96.0;
-/// A stretch this long replaces any earlier ratio, since the text may have changed its kind.
+/// A stretch this long replaces any earlier ratio.
 const AMPLE_BASIS: f64 = 4096.0;
+/// The ratio varies by less than this along text of one kind.
+const USUAL_VARIATION: f64 = 0.15;
+/// No vocabulary needs much fewer tokens than this for each of ours, in any script.
+const LEAST_SCALE: f64 = 0.55;
 
 pub fn estimate_tokens(text: &str) -> Vec<u32> {
     tiktoken_rs::o200k_base_singleton().encode_ordinary(text)
@@ -13,28 +17,34 @@ pub fn estimate_tokens(text: &str) -> Vec<u32> {
 #[derive(Clone, Copy, Debug)]
 pub struct Calibration {
     pub scale: f64,
-    /// Our tokens in the stretch that the scale was learnt on, and that stretch's bytes for each.
+    /// Our tokens in the stretch that the scale was learnt on.
     basis: f64,
-    density: f64,
-}
-
-impl Default for Calibration {
-    fn default() -> Self {
-        Self { scale: 1.0, basis: 0.0, density: 0.0 }
-    }
+    /// Generated text is alike throughout. A user's may change its language at any point.
+    text_is_even: bool,
 }
 
 impl Calibration {
-    /// The prompt grew by `bytes`, which we count as `ours` tokens and the server as `theirs`.
-    pub fn learn(&mut self, bytes: f64, ours: f64, theirs: f64) {
-        if ours >= self.basis.clamp(LEAST_BASIS, AMPLE_BASIS) && theirs > 0.0 {
-            *self = Self { scale: theirs / ours, basis: ours, density: bytes / ours };
+    pub fn new(text_is_even: bool) -> Self {
+        Self { scale: 1.0, basis: 0.0, text_is_even }
+    }
+
+    /// The prompt grew by `ours` tokens as we count, and by `theirs` as the server does.
+    pub fn learn(&mut self, ours: f64, theirs: f64) {
+        let text_changed =
+            !self.text_is_even && (theirs / ours / self.scale - 1.0).abs() > USUAL_VARIATION;
+        let enough =
+            if text_changed { LEAST_BASIS } else { self.basis.clamp(LEAST_BASIS, AMPLE_BASIS) };
+        if ours >= enough && theirs > 0.0 {
+            (self.scale, self.basis) = (theirs / ours, ours);
         }
     }
 
-    /// How far, as a share, an estimate of such a stretch may overshoot with nothing cut.
-    pub fn doubt(&self, bytes: f64, ours: f64) -> f64 {
-        let like_the_basis = self.basis > 0.0 && (bytes / ours / self.density - 1.0).abs() < 0.2;
-        if like_the_basis { 0.15 } else { 0.5 }
+    /// How far, as a share, an estimate may overshoot with nothing cut.
+    pub fn doubt(&self) -> f64 {
+        if self.text_is_even && self.basis > 0.0 {
+            USUAL_VARIATION
+        } else {
+            USUAL_VARIATION.max(1.0 - LEAST_SCALE / self.scale)
+        }
     }
 }

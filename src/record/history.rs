@@ -101,6 +101,13 @@ impl Record {
 
 impl Visit {
     pub fn stage(&self, stage: usize) -> impl DoubleEndedIterator<Item = &Sample> + Clone {
-        self.samples.iter().filter(move |sample| sample.step.stage == Some(stage))
+        // Stages come in order, with only a few warm-ups among them, so they can be bisected.
+        let reached = |sample: &Sample| {
+            let at = self.samples.element_offset(sample).unwrap_or(0);
+            self.samples[..=at].iter().rev().find_map(|earlier| earlier.step.stage)
+        };
+        let start = self.samples.partition_point(|sample| reached(sample) < Some(stage));
+        let end = self.samples.partition_point(|sample| reached(sample) <= Some(stage));
+        self.samples[start..end].iter().filter(move |sample| sample.step.stage == Some(stage))
     }
 }

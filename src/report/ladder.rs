@@ -40,6 +40,9 @@ pub fn is_about_its_row(kind: Kind) -> bool {
     !matches!(
         kind,
         OffGpu
+            | GpuBusy
+            | MemoryGrowth
+            | Telemetry
             | CountsMissing
             | CountsInferred
             | CacheUnknown

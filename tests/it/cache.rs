@@ -160,10 +160,11 @@ fn a_real_template_that_drops_reasoning_is_blamed() {
 
 #[test]
 fn a_reply_that_does_not_tokenize_back_is_no_failure() {
-    // Single letters, which a tokenizer would merge.
-    let letters: Vec<_> = (64..90).map(|token| json!([token, 100])).collect();
-    let flags =
-        format!("--targets 4200 --patterns turn --extra-body '{}'", json!({"logit_bias": letters}));
+    // Random pieces of words, which a tokenizer would split otherwise.
+    let flags = format!(
+        "--targets 1000 --patterns turn --extra-body '{}'",
+        json!({"grammar": "root ::= [a-z]{400}"})
+    );
     let rows = patterns(9222, Model::Dense, "-c 8192 -np 1", &flags)
         .exits(0)
         .says("does not tokenize back")

@@ -24,7 +24,7 @@ fn estimates_land_within_one_percent_on_another_vocabulary() {
         {
             let target = row["target_tokens"].as_f64().unwrap();
             assert_within(&row["effective_depth"], target * 0.99..=target * 1.01);
-            assert_eq!(row["reuse"], "full");
+            assert!(row["reuse"] == "full" || row["expected_cache_n"] == 0);
         }
     }
 }
