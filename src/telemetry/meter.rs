@@ -76,10 +76,10 @@ mod tests {
     use super::*;
     use crate::record::GpuState;
 
-    /// Each poll is its second and every GPU's counter and power. Gives joules and steps.
-    fn metered<const N: usize>(
-        polls: &[(f64, [(Option<f64>, Option<f64>); N])],
-    ) -> Vec<(f64, Option<f64>)> {
+    type CounterAndPower = (Option<f64>, Option<f64>);
+
+    /// Each poll is its second and its GPUs. Gives joules and steps.
+    fn metered<const N: usize>(polls: &[(f64, [CounterAndPower; N])]) -> Vec<(f64, Option<f64>)> {
         let gpu = |(counter_j, power_w)| Gpu {
             counter_j,
             state: GpuState { power_w, ..GpuState::default() },

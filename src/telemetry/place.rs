@@ -178,6 +178,15 @@ mod tests {
     }
 
     #[test]
+    fn another_machines_address_is_remote_unless_the_user_says_otherwise() {
+        // An address kept for documentation. Nothing is sent to it.
+        let url = &"http://192.0.2.1:8080".parse().unwrap();
+        let place = |source| Place::new(&source, &Watched { url, launch: None, leader: None });
+        assert!(place(TelemetrySource::Auto).check_address().unwrap_err().contains("another"));
+        assert_eq!(place(TelemetrySource::Local).check_address(), Ok(()));
+    }
+
+    #[test]
     fn a_hidden_listener_is_found_by_the_port_in_its_command_line() {
         let docker = "docker-proxy -proto tcp -host-port 8000 -container-port 80";
         assert!(claims("docker-proxy", docker, 8000) && !claims("docker-proxy", docker, 80));

@@ -166,6 +166,20 @@ fn a_port_that_a_forwarder_holds_is_not_charged_with_this_machines_gpus() {
 }
 
 #[test]
+fn a_sweep_launches_only_when_the_gpu_has_cooled() {
+    let line = llama(9222, Model::Dense, "-c {window}");
+    let sweep = format!("[sweep]\nlaunch = {line:?}\ngrid = {{ window = [4096] }}\nrepeats = 1");
+    let case = Case::with_config(&format!("{sweep}\ncool_down_celsius = 50"));
+    let gpu = StandIn::new(Load { celsius: 80, ..IDLE });
+    let cool_at = chrono::Utc::now() + Duration::from_secs(2);
+    gpu.set(Duration::from_secs(2), IDLE);
+    let ran = gpu.run(&case, &format!("sweep {BRIEF}")).exits(0);
+    let launched_at = events(&ran.folder, "launched")[0]["at"].as_str().unwrap().parse();
+    assert!(cool_at < launched_at.unwrap_or(chrono::DateTime::UNIX_EPOCH));
+    assert_eq!(ran.json("sweep.jsonl")["gpu_temp_c"], 40.0);
+}
+
+#[test]
 fn bad_settings_stop_before_any_request() {
     let server = taking(NOW, || ());
     for (flags, complaint) in [

@@ -91,6 +91,6 @@ fn decoded(sample: &Sample) -> Option<u64> {
     }
 }
 
-fn seconds(spans: &[Span]) -> f64 {
+pub fn seconds(spans: &[Span]) -> f64 {
     spans.iter().map(|span| span.seconds()).sum()
 }

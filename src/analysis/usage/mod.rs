@@ -27,6 +27,8 @@ pub struct Usage {
     /// Host memory that an AMD GPU used as its own.
     pub peak_gpu_spilled_mib: Option<f64>,
     pub peak_power_w: Option<f64>,
+    /// The stage's energy over its time.
+    pub mean_power_w: Option<f64>,
     pub mean_utilization_percent: Option<f64>,
     pub mean_clock_mhz: Option<f64>,
     /// The last reading before the stage.
@@ -59,6 +61,7 @@ pub fn of_stage(visit: &Visit, stage: usize) -> Option<Usage> {
         peak_gpu_memory_mib: gpu.peak(&spans, GpuReading::memory_mib),
         peak_gpu_spilled_mib: gpu.peak(&spans, GpuReading::spilled_mib),
         peak_power_w: gpu.peak(&spans, GpuReading::watts),
+        mean_power_w: whole.map(|(joules, _)| joules / energy::seconds(&spans)),
         mean_utilization_percent: gpu.mean(&spans, GpuReading::utilization_percent),
         mean_clock_mhz: gpu.mean(&spans, GpuReading::clock_mhz),
         temperature_before_c: gpu.before(spans.first()?.from).and_then(GpuReading::temperature_c),

@@ -70,6 +70,7 @@ fn energy_is_split_at_the_first_token() {
     );
     assert_eq!((decode.joules, decode.watts, decode.joules_per_token), (1600.0, 400.0, Some(16.0)));
     assert_eq!((usage.energy_j, usage.peak_power_w), (Some(3200.0), Some(800.0)));
+    assert_eq!(usage.mean_power_w, Some(3200.0 / 6.0));
     assert_eq!((usage.server_cpu_seconds, usage.throttled), (Some(12.0), None));
 }
 
