@@ -84,6 +84,29 @@ fn sweeps_draft_length_and_concurrency_past_a_setting_that_cannot_start() {
 }
 
 #[test]
+fn rows_carry_the_gpus_readings_and_joules_per_token_of_all_streams() {
+    let case = Case::with_config(&format!(
+        "[sweep]\nlaunch = {:?}\nrepeats = 1\ncool_down_celsius = 70\ngrid = {{ concurrency = 2 }}",
+        llama(9222, Model::Dense, "-c 8192")
+    ));
+    case.write(
+        "readings",
+        "echo index,memory.used,utilization.gpu,temperature.gpu,power.draw,power.draw.instant,\
+         clocks_throttle_reasons.active,name
+         while :; do echo '0, 5000, 80, 58, 200, 200, 0x20, Made Up'; sleep 0.02; done",
+    );
+    let flags = "--targets 600 --samples 1 --output-tokens 1000 --telemetry 'sh readings'";
+    let row = rows(&case.run(&format!("sweep {flags}")).exits(0).says("joules")).remove(0);
+    let keys = "hardware gpu_temp_c_before gpu_temp_c gpu_power_w gpu_mem_used_mb gpu_throttling";
+    let readings: Value = keys.split(' ').map(|key| row[key].clone()).collect();
+    assert_eq!(readings, json!(["Made Up", 58.0, 58.0, 200.0, 5000.0, true]));
+    assert_within(&row["gpu_util_pct"], 79.9..=80.1);
+    assert_within(&row["avg_power_watts"], 199.9..=200.1);
+    let each = row["energy_joules"].as_f64().unwrap() / 2000.0;
+    assert_within(&row["joules_per_token"], each * 0.9..=each * 1.1);
+}
+
+#[test]
 fn fallbacks_are_tried_in_order_and_recorded() {
     let case = Case::with_config(&format!(
         "[sweep]\nlaunch = {:?}\nrepeats = 1\ngrid = {{ chunk = [128, 256] }}\n\

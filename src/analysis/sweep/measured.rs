@@ -139,6 +139,9 @@ fn add_usage(row: &mut SweepRow, stage: &StageRow) {
     row.energy_joules = usage.decode.map(|energy| energy.joules);
     row.avg_power_watts = usage.decode.map(|energy| energy.watts);
     row.joules_per_token = usage.decode.and_then(|energy| energy.joules_per_token);
+    row.gpu_temp_c_before = usage.temperature_before_c;
+    row.gpu_power_w = usage.peak_power_w;
+    row.gpu_util_pct = usage.mean_utilization_percent;
     row.gpu_temp_c = usage.peak_temperature_c;
     row.gpu_mem_used_mb = usage.peak_gpu_memory_mib;
     row.gpu_throttling = usage.throttled;
