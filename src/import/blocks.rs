@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::number::{Amount, Count};
 use super::rows::Row;
-use super::settings::{Distinct, Settings, word};
+use super::settings::{self, Distinct, Settings, word};
 use super::{Imported, Place, Shape, series};
 use crate::analysis::rates::median;
 use crate::analysis::statistics::{self, CONFIDENCE, Interval, Ratio};
@@ -49,7 +49,7 @@ struct Block {
 pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
     let (mut distinct, mut settings) = (Distinct::default(), Vec::new());
     for row in rows {
-        let mut values: Settings = row.parse()?;
+        let mut values = settings::of_row(row)?;
         values.retain(|key, value| {
             !value.is_object() && !value.is_array() && !NOT_SETTINGS.contains(&key.as_str())
         });

@@ -37,6 +37,8 @@ impl State {
                 medians.map(|(name, one)| Way { name, repeats: std::slice::from_ref(one) }),
             );
         }
+        // The first is the one that the others are set against, whatever the order of the keys.
+        ways.sort_by_key(|way| (way.name != "full", way.name));
         ways
     }
 }

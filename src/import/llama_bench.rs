@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::number::{Amount, Count};
 use super::rows::Row;
-use super::settings::{Distinct, Settings, word};
+use super::settings::{self, Distinct, Settings, word};
 use super::{Imported, Place, Shape, note_once, series};
 use crate::analysis::rates::AT_DEPTH_TOKENS;
 use crate::record::{Metric, SAMPLE_TOKENS, Series, Source};
@@ -51,7 +51,7 @@ pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
     let mut tests: Vec<Vec<Test>> = Vec::new();
     for row in rows {
         let test = row.parse()?;
-        let mut settings: Settings = row.parse()?;
+        let mut settings = settings::of_row(row)?;
         settings.retain(|key, _| !MEASURED.contains(&key.as_str()));
         let number = distinct.number(settings);
         tests.resize_with(distinct.settings.len(), Vec::new);

@@ -80,9 +80,7 @@ pub fn name_of(path: &Path) -> String {
 
 fn recognise(text: &str, name: &str) -> Result<Imported> {
     let (rows, other_lines) = rows::split(text).map_err(|error| advice(text).unwrap_or(error))?;
-    // Rows above the first that is recognised are log lines that happen to be JSON.
-    for (index, row) in rows.iter().enumerate() {
-        let keys = row.keys();
+    for keys in rows.iter().map(Row::keys) {
         let Some((key, read)) = READERS.iter().find(|(key, _)| keys.contains_key(*key)) else {
             continue;
         };
@@ -90,9 +88,15 @@ fn recognise(text: &str, name: &str) -> Result<Imported> {
         if let Some(line) = other_lines.iter().find(|line| line.text().contains(&quoted)) {
             bail!("line {} holds part of a row, but does not start like one", line.number());
         }
-        let skipped =
-            if row.is_listed() { rows.partition_point(|row| !row.is_listed()) } else { index };
-        return read(name, &rows[skipped.min(index)..]);
+        // A log line that happens to be JSON has few keys in common with a row.
+        let is_data = |row: &&Row| {
+            let own = row.keys();
+            let shared = own.keys().filter(|name| keys.contains_key(*name)).count();
+            own.contains_key(*key) || own.contains_key("aborted") || shared * 2 >= own.len()
+        };
+        let data: Vec<_> =
+            rows.iter().filter(|row| row.is_listed() || is_data(row)).copied().collect();
+        return read(name, &data);
     }
     Err(advice(text).unwrap_or_else(|| {
         anyhow::anyhow!(

@@ -8,6 +8,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use crate::text::excerpt;
+
 /// A part of a file. It is parsed when it is needed, so a large file is never held as a tree.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
@@ -59,8 +61,13 @@ impl<'a> Row<'a> {
         // Its own position counts from the start of the row.
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-        let kind = if error.is_syntax() { " is not valid JSON" } else { "" };
-        anyhow!("line {line}{key}{kind}: {}", crate::text::excerpt(cause, 200))
+        if !error.is_syntax() {
+            return anyhow!("line {line}{key}: {}", excerpt(cause, 200));
+        }
+        let text = self.text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let near =
+            excerpt(&text[text.floor_char_boundary(error.column().saturating_sub(24))..], 40);
+        anyhow!("line {line} is not valid JSON near `{near}`: {cause}")
     }
 }
 

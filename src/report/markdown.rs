@@ -63,13 +63,11 @@ impl Markdown<'_> {
         let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
         let names =
             table.columns.iter().map(|it| format!("{} {}", it.name, it.unit).trim().to_owned());
-        let rules =
-            (0..table.columns.len()).map(|index| if table.is_text(index) { ":--" } else { "--:" });
+        let rules = table.flush_left().into_iter().map(|left| if left { ":--" } else { "--:" });
         let mut lines = vec![line(names.collect()), line(rules.map(String::from).collect())];
-        let rows: Vec<_> = table.rows().collect();
-        let rows =
-            rows.into_iter().map(|cells| line(cells.iter().map(|it| self.text(it)).collect()));
-        lines.extend(self.capped(rows, "rows"));
+        let (rows, left_out) = table.rows_within(self.most);
+        lines.extend(rows.iter().map(|cells| line(cells.iter().map(|it| self.text(it)).collect())));
+        lines.extend(left_out.map(|note| format!("\n{note}")));
         let grid = if table.columns.is_empty() { String::new() } else { lines.join("\n") };
         let mut blocks = vec![self.title(&table.title), grid, self.text(&table.notes.join(" "))];
         blocks.extend(table.commands.iter().map(|command| self.command(command)));

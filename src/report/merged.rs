@@ -1,6 +1,9 @@
 //! `ctxdive report`: saved and imported results, with those of one kind drawn together.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::details::Details;
@@ -9,7 +12,7 @@ use super::figures::{self, Measured};
 use super::privacy::Privacy;
 use super::{Format, Page, Report, imported, sweep, terminal};
 use crate::analysis::run::RunResult;
-use crate::analysis::sweep::{Ranking, Set};
+use crate::analysis::sweep::{Ranking, Set, has_ended, rows as sweep_rows};
 use crate::import::{Content, Curve, Imported, Input, Shape};
 use crate::record::{Command, Record};
 
@@ -47,9 +50,10 @@ struct Together<'a> {
 
 impl Merged {
     /// `labelled` says that the names are the user's own.
-    pub fn of(inputs: Vec<Input>, labelled: bool) -> Result<Self> {
+    pub fn of(mut inputs: Vec<Input>, labelled: bool) -> Result<Self> {
         let privacy =
             Privacy::of(inputs.iter().filter_map(Input::record).map(|record| &record.run));
+        hide_in_names(&mut inputs, &privacy);
         if let [Input { name, content: Content::Result(record) }] = inputs.as_slice() {
             let mut report = Report::of(record)?;
             report.page.subjects.splice(0..0, labelled.then(|| name.clone()));
@@ -91,6 +95,20 @@ impl Merged {
     }
 }
 
+/// Tables clip long names, after which a host or a home folder in one would go unnoticed.
+fn hide_in_names(inputs: &mut [Input], privacy: &Privacy) {
+    let mut taken = HashSet::new();
+    for (input, number) in inputs.iter_mut().zip(1..) {
+        input.name = privacy.clean(&input.name);
+        if !taken.insert(input.name.clone()) {
+            input.name += &format!(" ({number})");
+        }
+        if let Content::File(file) = &mut input.content {
+            file.series.iter_mut().for_each(|series| series.name = privacy.clean(&series.name));
+        }
+    }
+}
+
 impl<'a> Kinds<'a> {
     fn add_result(&mut self, name: &str, record: &'a Record) -> Result<()> {
         let mut report = Report::of(record)?;
@@ -107,11 +125,8 @@ impl<'a> Kinds<'a> {
             }
             Command::Sweep => {
                 self.add_rows(name, report.data.take());
-                self.sets.push(Set {
-                    label: name.to_owned(),
-                    rows: crate::analysis::sweep::rows(record),
-                });
-                let unfinished = !crate::analysis::sweep::has_ended(record);
+                self.sets.push(Set { label: name.to_owned(), rows: sweep_rows(record) });
+                let unfinished = !has_ended(record);
                 self.sweeps.findings.extend(
                     unfinished.then(|| (name.to_owned(), "The sweep is not finished.".into())),
                 );
@@ -227,12 +242,14 @@ impl<'a> Together<'a> {
 
     /// A finding that several of the `count` members share is said once.
     fn section(self, mut page: Page, count: usize) -> Section {
-        let mut named = indexmap::IndexMap::<_, Vec<_>>::new();
+        let mut named = IndexMap::<_, Vec<_>>::new();
         self.findings
             .into_iter()
             .for_each(|(name, finding)| named.entry(finding).or_default().push(name));
-        page.findings.extend(named.into_iter().map(|(finding, mut names)| {
-            names.dedup();
+        named.values_mut().for_each(Vec::dedup);
+        // What sets a result apart comes before what all have in common.
+        named.sort_by_key(|_, names| names.len() == count);
+        page.findings.extend(named.into_iter().map(|(finding, names)| {
             if names.len() == count { finding } else { format!("{}: {finding}", names.join(", ")) }
         }));
         page.subjects.extend(self.subjects);

@@ -1,5 +1,7 @@
 //! A result in words and cells, which each format then draws in its own way.
 
+use std::collections::BTreeMap;
+
 use crate::analysis::Finding;
 use crate::record::Identity;
 use crate::text::grouped;
@@ -55,10 +57,22 @@ impl Table {
         any_known
     }
 
-    /// A column of words is set flush left, as is the first.
-    pub fn is_text(&self, column: usize) -> bool {
-        const NAMES: [&str; 7] = ["", "result", "setting", "from", "way", "unit", "reuse"];
-        column == 0 || NAMES.contains(&self.columns[column].name)
+    /// For each column, whether it is set flush left: the first, and any that holds no figure.
+    pub fn flush_left(&self) -> Vec<bool> {
+        let is_figure = |cell: &String| {
+            cell.trim_start_matches(['~', '=', '+', '-']).starts_with(|c: char| c.is_ascii_digit())
+        };
+        let columns = self.columns.iter().enumerate();
+        columns.map(|(index, column)| index == 0 || !column.cells.iter().any(is_figure)).collect()
+    }
+
+    /// At most `most` rows, from both ends, since a ladder's last rows matter most.
+    pub fn rows_within(&self, most: usize) -> (Vec<Vec<&str>>, Option<String>) {
+        let mut rows: Vec<_> = self.rows().collect();
+        let left_out = rows.len().saturating_sub(most);
+        rows.drain((most / 2).min(rows.len())..(most / 2 + left_out).min(rows.len()));
+        let note = format!("{} rows in the middle are left out.", grouped(left_out as u64));
+        (rows, (left_out > 0).then_some(note))
     }
 
     /// What a terminal has left for a column that is still blank.
@@ -98,11 +112,13 @@ pub fn shortened(text: String) -> String {
 pub fn findings<'a>(labelled: impl Iterator<Item = (Option<String>, &'a Finding)>) -> Vec<String> {
     const MOST_LABELS: usize = 6;
     let mut groups: Vec<(&Finding, Vec<String>)> = Vec::new();
+    let mut places = BTreeMap::new();
     for (label, finding) in labelled {
-        match groups.iter_mut().find(|(seen, _)| *seen == finding) {
-            Some((_, labels)) => labels.extend(label),
-            None => groups.push((finding, Vec::from_iter(label))),
-        }
+        let place = *places.entry((finding.kind, &finding.message)).or_insert_with(|| {
+            groups.push((finding, Vec::new()));
+            groups.len() - 1
+        });
+        groups[place].1.extend(label);
     }
     groups.sort_by_key(|(finding, _)| finding.kind);
     let line = |(finding, labels): (&Finding, Vec<String>)| match labels.as_slice() {

@@ -45,13 +45,9 @@ fn table(table: &Table) -> String {
         grid.add_row(table.columns.iter().map(|column| column.unit));
     }
     grid.add_rows(table.rows().map(|cells| cells.into_iter().map(one_line)));
-    for (index, column) in grid.column_iter_mut().enumerate() {
+    for (index, (column, left)) in grid.column_iter_mut().zip(table.flush_left()).enumerate() {
         column.set_padding((if index == 0 { 0 } else { 2 }, 0));
-        column.set_cell_alignment(if table.is_text(index) {
-            CellAlignment::Left
-        } else {
-            CellAlignment::Right
-        });
+        column.set_cell_alignment(if left { CellAlignment::Left } else { CellAlignment::Right });
     }
     let styled =
         |style, text: &str| (!text.is_empty()).then(|| format!("{style}{}{PLAIN}", wrap(text, "")));

@@ -17,7 +17,7 @@ pub fn figures(curves: &[Curve]) -> Vec<Figure> {
         let chart = Chart::new(Kind::Lines, DEPTH, axis(y, "tok/s"), traces)?;
         let has_range =
             chart.traces.iter().flat_map(|trace| &trace.points).any(|point| point.range.is_some());
-        let whiskers = if has_range { " Medians, with the least and greatest." } else { "" };
+        let whiskers = if has_range { " Median and range." } else { "" };
         Some(Figure::chart(title, &format!("{caption}{whiskers}"), chart))
     };
     let figures = [

@@ -147,11 +147,15 @@
         });
       }
     }
-    // The front's highest end is named above it and its lowest below, where other points are fewest.
+    // The front's highest end is named above it and its lowest below, unless that hides a point.
     const named = pointsOf(chart).filter(point => point.named).sort((a, b) => b.y - a.y);
     named.forEach((point, rank) => {
       const [x, y] = place(plot, chart, point.x, point.y, true);
       write(point.label, x - 4 * scale, y + (rank ? 15 : -14) * scale, colour("ink"));
+      for (const other of rank ? [] : pointsOf(chart)) {
+        const [left, top] = place(plot, chart, other.x, other.y, true);
+        taken.push([left, left, top]);
+      }
     });
     ctx.restore();
   }

@@ -5,7 +5,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::details::Details;
 use super::document::{Document, Section};
-use super::figures::{Chart, Drawing, Figure, Grid};
+use super::figures::{Chart, Drawing, Figure, Grid, MOST_TRACES};
 use super::page::{Table, shortened};
 use super::privacy::Privacy;
 use crate::text::excerpt;
@@ -95,7 +95,7 @@ impl Html<'_> {
             article {
                 header {
                     h1 { (prose(lead)) @if !rest.is_empty() { span { (prose(rest)) } } }
-                    @for subject in page.subjects.iter().take(self.most) { p { (self.text(subject)) } }
+                    @for subject in page.subjects.iter().take(self.most) { p { (prose(&self.text(subject))) } }
                 }
                 @if is_short { (tables) }
                 (self.findings(&page.findings))
@@ -140,7 +140,8 @@ impl Html<'_> {
     }
 
     fn table(&self, table: &Table) -> Markup {
-        let class = |index| table.is_text(index).then_some("text");
+        let (flush_left, (rows, left_out)) = (table.flush_left(), table.rows_within(self.most));
+        let class = |index: usize| flush_left[index].then_some("text");
         html! {
             section.table {
                 @if !table.title.is_empty() { h2 { (self.text(&table.title)) } }
@@ -151,12 +152,12 @@ impl Html<'_> {
                                 th class=[class(index)] { (column.name) " " small { (column.unit) } }
                             }
                         } }
-                        tbody { @for cells in table.rows().take(self.most) { tr {
+                        tbody { @for cells in rows { tr {
                             @for (index, cell) in cells.iter().enumerate() { td class=[class(index)] { (self.text(cell)) } }
                         } } }
                     } }
                 }
-                (self.left_out(table.rows().count(), "rows"))
+                @if let Some(note) = left_out { p.note { (note) } }
                 @if !table.notes.is_empty() { p.note { (prose(&self.text(&table.notes.join(" ")))) } }
                 (self.commands(&table.commands))
             }
@@ -167,8 +168,7 @@ impl Html<'_> {
         html! {
             @for (caption, line) in commands.iter().take(self.most) {
                 p.caption { (self.text(caption.trim_end_matches(':'))) }
-                // A line would otherwise break between the hyphens of a flag.
-                pre { @for word in self.text(line).split_inclusive(' ') { span { (word) } } }
+                pre { @for word in self.text(line).split_inclusive(' ') { span.word { (word) } } }
             }
         }
     }
@@ -209,7 +209,7 @@ impl Html<'_> {
                 } }
             }
             @if let Some(omission) = omission { p.note { (omission) } }
-            details.values { summary { "Table" } (Self { most: usize::MAX, ..*self }.table(&chart.table())) }
+            details.values { summary { "Table" } (Self { most: self.most * MOST_TRACES, ..*self }.table(&chart.table())) }
         })
     }
 
@@ -236,12 +236,16 @@ impl Html<'_> {
     }
 }
 
-/// What stands between backticks is code.
+/// What stands between backticks is code, and no line breaks between the hyphens of a flag.
 fn prose(text: &str) -> Markup {
     let paired = text.matches('`').count().is_multiple_of(2);
     html! {
         @for (index, part) in text.split(|c| paired && c == '`').enumerate() {
-            @if index % 2 == 1 { code { (part) } } @else { (part) }
+            @if index % 2 == 1 { code { (part) } } @else {
+                @for word in part.split_inclusive(' ') {
+                    @if word.starts_with("--") { span.word { (word) } } @else { (word) }
+                }
+            }
         }
     }
 }
