@@ -16,7 +16,7 @@ pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
     };
     let rows: Vec<SweepRow> = rows.iter().map(parse).collect::<Result<_>>()?;
     let mut by_setting = IndexMap::<_, Series>::new();
-    for (row, speed) in rows.iter().filter_map(|row| Some((row, row.speed()?))) {
+    for row in rows.iter().filter(|row| row.error.is_none()) {
         let label = format!("{name} {} batch={}", row.label(), row.streams());
         let series = by_setting.entry(label.clone()).or_insert_with(|| series(label));
         let depth = row.target_tokens.or(row.depth);
@@ -24,7 +24,7 @@ pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
             note_once(series, "The file gives no depth, so its values are filed under 0.");
         }
         let place = Place { visit: row.repeat.unwrap_or(0) as usize, depth: depth.unwrap_or(0) };
-        place.add(series, Metric::DecodeTps, Source::Reported, [speed]);
+        place.add(series, Metric::DecodeTps, Source::Reported, row.speed_tok_s);
         place.add(series, Metric::Depth, Source::Reported, row.effective_depth.map(|it| it as f64));
     }
     let series = by_setting.into_values().collect();

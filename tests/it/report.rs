@@ -107,8 +107,8 @@ fn a_real_comparison_is_reported() {
     let case = Case::with_config(&format!(
         "[servers.a]\nlaunch = {line:?}\n[servers.b]\nlaunch = {line:?}\n"
     ));
-    let ran = case.run(&format!("compare a b {SHORT} --rounds 2 --max-rounds 2"));
-    check_result(&case, &ran, "compare.json", &["Changes in speed", "Cache patterns", "Decode"]);
+    let ran = case.run(&format!("compare a b {SHORT} --gate speed --rounds 2 --max-rounds 2"));
+    check_result(&case, &ran, "compare.json", &["Changes in speed", "Decode"]);
 }
 
 #[test]

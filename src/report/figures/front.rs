@@ -27,8 +27,8 @@ fn front(ranking: &Ranking, group: &Group) -> Option<Figure> {
         trace("baseline", RED, false, |entry| entry.is_baseline()),
     ];
     let [x, y] = match group.relative {
-        true => [axis("energy", "× baseline"), axis("decode", "× baseline")],
-        false => [axis("energy", "J/token"), axis("decode", "tok/s")],
+        true => [axis("energy", "× baseline"), axis("total decode", "× baseline")],
+        false => [axis("energy", "J/token"), axis("total decode", "tok/s")],
     };
     Some(Figure::chart(
         &format!("Speed against energy at {}", group.job()),
@@ -45,8 +45,9 @@ fn speeds(ranking: &Ranking, group: &Group) -> Option<Figure> {
         let point = Point { range, ..Point::at(row as f64, entry.speed.median) };
         traces[usize::from(entry.is_baseline())].points.push(point);
     }
-    let chart = Chart::new(Kind::Intervals, axis("setting", ""), axis("decode", "tok/s"), traces)?;
+    let chart =
+        Chart::new(Kind::Intervals, axis("setting", ""), axis("total decode", "tok/s"), traces)?;
     let rows = group.entries.iter().map(|entry| ranking.name(entry)).collect();
-    let caption = "Medians for each stream, with the least and greatest repeat.";
+    let caption = "All streams together. Median and range of the repeats.";
     Some(Figure::chart(&format!("Speed at {}", group.job()), caption, Chart { rows, ..chart }))
 }

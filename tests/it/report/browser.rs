@@ -54,8 +54,8 @@ fn browser() -> Option<OsString> {
 pub fn assert_draws(report: &Path) {
     let Some(browser) = browser() else {
         // Written this way, it gets past the test harness's capture.
-        let notice = "notice: no Chromium on PATH or in CHROMIUM, so a report was not opened";
-        return writeln!(std::io::stderr(), "{notice}").unwrap();
+        let notice = "notice: no Chromium on PATH or in CHROMIUM, so a report was not opened\n";
+        return std::io::stderr().write_all(notice.as_bytes()).unwrap();
     };
     let scratch = tempfile::tempdir().unwrap();
     let copy = scratch.path().join("report.html");
