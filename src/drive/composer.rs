@@ -5,8 +5,8 @@ use std::hash::Hash;
 
 use super::verify::Prediction;
 use crate::prompt::{
-    Calibration, Corpus, Counted, Counter, Document, Fact, Fitter, Prompt, Style, estimate_tokens,
-    question,
+    Calibration, Corpus, Counted, Counter, Document, Fact, Fitter, Prompt, Style,
+    USUAL_BYTES_PER_TOKEN, estimate_tokens, question,
 };
 use crate::record::{Api, Failure, Role, Sent, Size, Step};
 use crate::server::{Request, Server};
@@ -112,7 +112,18 @@ impl Composer {
         let prompt = Prompt { opening: self.opening(key), end, question: self.question() };
         let scale = self.calibration.scale;
         let mut fitter = Fitter::new(server, &mut self.document, scale);
-        let mut counted = fitter.count(anchor.as_ref(), prompt).await?;
+        let mut counted = match &anchor {
+            // The server's count of the first prompt is all that matters, so it need not wait for the estimator.
+            None if !server.counts_exactly() => {
+                std::thread::spawn(|| estimate_tokens(""));
+                Counted {
+                    tokens: (prompt.opening.len() + prompt.question.len()) as f64
+                        / USUAL_BYTES_PER_TOKEN,
+                    prompt,
+                }
+            }
+            _ => fitter.count(anchor.as_ref(), prompt).await?,
+        };
         if let Size::Depth(depth) = step.size {
             counted = fitter.land(counted, depth).await?;
         }

@@ -10,7 +10,7 @@ use crate::record::Failure;
 const MARGIN: usize = 512;
 /// The most that is counted at once, which keeps memory flat and stays under tokenizers' limits.
 const STRIDE: usize = 128 * 1024;
-const USUAL_BYTES_PER_TOKEN: f64 = 4.0;
+pub const USUAL_BYTES_PER_TOKEN: f64 = 4.0;
 /// Fills the gap when the next character alone would take several tokens.
 const PADDING: [&str; 3] = ["- ", "\n", "."];
 

@@ -1,5 +1,7 @@
 //! `cargo xtask`: the demo, the tests and the benchmarks, with everything they need.
 
+#[cfg(unix)]
+mod bench;
 mod bench_compare;
 mod demo;
 mod test;
@@ -17,6 +19,8 @@ Usage: cargo xtask COMMAND
   demo [CTXDIVE FLAGS]              Run the ladder on a real llama.cpp with a tiny random model
   test [--all-servers] [CARGO ARGS] Install the servers and models that the tests need, and run them;
                                     --all-servers adds vLLM and mlx-lm (about 7 GB)
+  bench [PART...]                   Measure the table of docs/benchmarks.md; the parts are start,
+                                    prompts, streams, report, replay, agreement and job
   bench-compare [--self N] [--planted N] [--ctxdive PATH]
                                     Count the false alarms of `ctxdive compare` on a build against
                                     itself (20), and its catches of a planted slowdown (10)
@@ -31,6 +35,10 @@ fn main() -> Result<ExitCode> {
     match args.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
         ["demo", flags @ ..] => return hand_over(demo::prepare(flags)?),
         ["test", args @ ..] => return hand_over(test::prepare(args)?),
+        #[cfg(unix)]
+        ["bench", parts @ ..] => bench::run(parts)?,
+        #[cfg(unix)]
+        ["timed", program, args @ ..] => return bench::timed::wrap(program, args),
         ["bench-compare", args @ ..] => bench_compare::run(args)?,
         ["path", name] => println!("{}", path(name)?.display()),
         ["help" | "--help" | "-h"] => println!("{USAGE}"),

@@ -46,6 +46,11 @@ pub fn mlx_server() -> Result<PathBuf> {
     Ok(python_bin(&format!("mlx-lm-{MLX_LM}"), &packages, None)?.join("mlx_lm.server"))
 }
 
+/// The `bin` folder of one Python package's own environment.
+pub fn python_tool(package: &str, version: &str) -> Result<PathBuf> {
+    python_bin(&format!("{package}-{version}"), &[format!("{package}=={version}")], None)
+}
+
 /// The `bin` folder of a cached virtual environment.
 fn python_bin(name: &str, packages: &[String], overrides: Option<&str>) -> Result<PathBuf> {
     let environment = cache::folder(name, |folder| {

@@ -3,11 +3,12 @@
 use super::bench::Turn;
 use super::transcript::{self, Transcript, common_prefix};
 use crate::drive::verify::Prediction;
+use crate::prompt::USUAL_BYTES_PER_TOKEN;
 use crate::record::{Difference, Layer, Probe, Purpose, Sample, Sent, SentBack, Trial};
 use crate::server::{Rendered, Request, Server};
 
 const RENDERED: &str = "the rendered prompt";
-const USUAL_BYTES_PER_TOKEN: f64 = 4.0;
+
 /// A share of bytes misjudges a share of tokens by about this much.
 const PROPORTION_ERROR: f64 = 0.04;
 

@@ -1,6 +1,6 @@
 //! Plays captured requests again, each held against the earlier one that it goes on from.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::{Map, Value};
 
@@ -93,7 +93,7 @@ struct Lineage {
     by_prefix: HashMap<u64, (usize, bool)>,
     /// The latest request to hold this part anywhere.
     by_part: HashMap<u64, usize>,
-    prompt_tokens: HashMap<usize, u64>,
+    prompt_tokens: BTreeMap<usize, u64>,
 }
 
 fn prefixes(transcript: &Transcript) -> impl Iterator<Item = u64> {
@@ -131,6 +131,6 @@ impl Lineage {
             votes.into_iter().max_by_key(|&(index, bytes)| (bytes, index)).map(|(index, _)| index);
         voted
             .or(known.last().map(|&&(index, _)| index))
-            .or_else(|| self.prompt_tokens.keys().max().copied())
+            .or_else(|| self.prompt_tokens.keys().next_back().copied())
     }
 }

@@ -166,7 +166,6 @@ fn patterns(
     let patterns = first_filled([
         own.patterns.clone().unwrap_or_default(),
         saved_rows().map(|row| row.pattern).collect(),
-        Pattern::DEFAULT.to_vec(),
     ]);
     (!depths.is_empty()).then(|| cache::of_patterns(&patterns, depths, file)).transpose()
 }
