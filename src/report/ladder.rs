@@ -6,6 +6,7 @@ use crate::analysis::rates::{Source, Spread};
 use crate::analysis::reuse::Reuse;
 use crate::analysis::run::RunResult;
 use crate::analysis::stage::{StageRow, Status};
+use crate::analysis::usage::Usage;
 use crate::record::Record;
 use crate::text::{duration, figure, grouped, percent, short_depth};
 
@@ -82,7 +83,7 @@ fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
     table.add("recall", "", rows, |row| {
         row.recall.map(|recall| format!("{}/{}", recall.count(Some(true)), 3 - recall.count(None)))
     });
-    table.add("GPU", "after", rows, |row| gpu(row.gpu_after.as_deref()?));
+    table.add("GPU", "peak", rows, |row| gpu(row.usage.as_ref()?));
     let computed = || rows.iter().filter_map(|row| row.prefill_tps.or(row.ttft_s)?.tokens);
     if let Some((least, most)) = computed().min().zip(computed().max()) {
         let tokens = if least == most {
@@ -141,15 +142,10 @@ fn drafts(row: &StageRow) -> Option<String> {
     row.draft_accept_rate.map(|share| percent(share) + if looping { " loop" } else { "" })
 }
 
-/// Memory over all GPUs, and the hottest of them.
-fn gpu(lines: &str) -> Option<String> {
-    let field = |index: usize| {
-        lines.lines().filter_map(move |line| {
-            line.split(", ").nth(index)?.trim_end_matches(" MiB").parse::<u64>().ok()
-        })
-    };
-    let memory = field(1).reduce(|a, b| a + b).map(|mib| format!("{:.1} GiB", mib as f64 / 1024.0));
-    let parts: Vec<_> = [memory, field(3).max().map(|celsius| format!("{celsius}°C"))]
+/// Peaks, since a snapshot between stages misses the load.
+fn gpu(usage: &Usage) -> Option<String> {
+    let memory = usage.peak_gpu_memory_mib.map(|mib| format!("{:.1} GiB", mib / 1024.0));
+    let parts: Vec<_> = [memory, usage.peak_power_w.map(|watts| format!("{watts:.0} W"))]
         .into_iter()
         .flatten()
         .collect();
