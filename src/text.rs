@@ -63,7 +63,9 @@ pub fn figure(value: f64) -> String {
         }
         9.995.. => format!("{value:.1}"),
         0.9995.. => format!("{value:.2}"),
-        _ => format!("{value:.3}"),
+        0.09995.. | 0.0 => format!("{value:.3}"),
+        0.009995.. => format!("{value:.4}"),
+        _ => format!("{value:.5}"),
     }
 }
 

@@ -23,17 +23,22 @@ pub fn restore_secrets(stored: &Plan, flags: &AccessFlags) -> Result<Plan> {
     if telemetry::words_mut(&mut plan.telemetry).iter().any(|word| word.contains(REDACTED)) {
         bail!("the run's telemetry source held a secret, which is not stored; start a new run");
     }
+    let is_redacted =
+        |server: &Variant| serde_json::to_string(server).is_ok_and(|text| text.contains(REDACTED));
+    let known = match plan.variants.iter().any(is_redacted) {
+        true => servers_in(&File::find(flags.config.as_deref())?),
+        false => Vec::new(),
+    };
     for server in &mut plan.variants {
         server.api_key_env = flags.api_key_env.clone().or(server.api_key_env.take());
-        if serde_json::to_string(server)?.contains(REDACTED) {
-            let whole =
-                in_file(server, &File::find(flags.config.as_deref())?).with_context(|| {
-                    format!(
-                        "the URL or launch line of {} held a secret, which is not stored; \
+        if is_redacted(server) {
+            let whole = with_secrets(server, &known).with_context(|| {
+                format!(
+                    "the URL or launch line of {} held a secret, which is not stored; \
                      pass --config with a file that has the same server as a [servers.NAME] entry",
-                        server.name
-                    )
-                })?;
+                    server.name
+                )
+            })?;
             (server.url, server.launch, server.fallbacks) =
                 (whole.url, whole.launch, whole.fallbacks);
         }
@@ -41,18 +46,23 @@ pub fn restore_secrets(stored: &Plan, flags: &AccessFlags) -> Result<Plan> {
     Ok(plan)
 }
 
-/// The file's server that differs from the stored one in its secrets alone.
-fn in_file(stored: &Variant, file: &File) -> Option<Variant> {
+/// Every server that the file names, as it would be stored and with its secrets.
+fn servers_in(file: &File) -> Vec<(Variant, Variant)> {
     let named = file
         .servers
         .keys()
         .chain(&file.server)
         .filter_map(|name| variant::named(Some(name), file).ok());
-    let alike = named
+    named
         .chain(super::sweep::variants_in(file))
-        .map(|candidate| (public_variant(&candidate), candidate));
-    let alike =
-        alike.filter(|(public, _)| public.url == stored.url && public.launch == stored.launch);
+        .map(|whole| (public_variant(&whole), whole))
+        .collect()
+}
+
+fn with_secrets(stored: &Variant, known: &[(Variant, Variant)]) -> Option<Variant> {
+    let alike = known
+        .iter()
+        .filter(|(public, _)| public.url == stored.url && public.launch == stored.launch);
     // Two servers may differ in nothing but a secret.
-    alike.max_by_key(|(public, _)| public.name == stored.name).map(|(_, candidate)| candidate)
+    alike.max_by_key(|(public, _)| public.name == stored.name).map(|(_, whole)| whole.clone())
 }
