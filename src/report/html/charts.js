@@ -1,5 +1,5 @@
 // Draws each `.chart` with uPlot from the JSON inside it, which is `Chart` of figures/chart.rs.
-// Text reaches the page only through a canvas or `textContent`.
+// Text reaches the page only through a canvas or `textContent`. Types: .ci/js/charts.d.ts.
 (() => {
   "use strict";
   const FAMILY = getComputedStyle(document.body).fontFamily;
@@ -9,13 +9,18 @@
   // Half of an A4 page: the print layout does not exist yet when `beforeprint` fires.
   const PRINT_WIDTH = 325;
 
+  /** @param {string} name */
   const colour = name => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
   const font = (scale = 1) => `${12 * scale}px ${FAMILY}`;
+  /** @param {number} value */
   const number = value => value.toLocaleString("en-US", { maximumSignificantDigits: 6 });
+  /** @param {Chart} chart */
   const isSideways = chart => chart.kind === "bars" || chart.kind === "intervals";
+  /** @param {Chart} chart */
   const pointsOf = chart => chart.traces.flatMap(trace => trace.points);
 
   // uPlot wants one list of x values, and a list of y values for each trace.
+  /** @param {Chart} chart */
   function align(chart) {
     if (chart.kind === "bars") {
       const tops = chart.rows.map(() => 0);
@@ -24,12 +29,15 @@
         point.top = tops[point.x] += point.y;
       }
     }
+    /** @type {uPlot.AlignedData[]} */
     const columns = chart.traces.map(trace => {
+      /** @type {[number[], (number | null)[]]} */
       const [xs, ys] = [[], []];
       for (const point of [...trace.points].sort((a, b) => a.x - b.x)) {
         // Two points may share an x, and a null between two ends a line.
-        const x = Math.max(point.x, (xs.at(-1) ?? -Infinity) + 1e-6);
-        if (point.after_gap && xs.length) { xs.push((x + xs.at(-1)) / 2); ys.push(null); }
+        const last = xs.at(-1) ?? -Infinity;
+        const x = Math.max(point.x, last + 1e-6);
+        if (point.after_gap && xs.length) { xs.push((x + last) / 2); ys.push(null); }
         xs.push(x);
         ys.push(point.top ?? point.y);
       }
@@ -38,18 +46,23 @@
     return uPlot.join(columns);
   }
 
+  /** @type {(chart: Chart) => Ranges} */
   function ranges(chart) {
     const points = pointsOf(chart);
     const xs = points.map(point => point.x);
     const ys = points.flatMap(point => [point.top ?? point.y, ...(point.range ?? [])]);
+    /** @type {(values: number[], share: number) => Pair} */
     const around = (values, share) => {
       const [least, most] = [Math.min(...values), Math.max(...values)];
       const margin = (most - least || Math.abs(most) || 1) * share;
       return [least < 0 ? least - margin : Math.max(0, least - margin), most + margin];
     };
+    /** @type {typeof around} */
     const fromZero = (values, share) => [0, Math.max(...values) * (1 + share) || 1];
     // One noisy interval must not squeeze the others into a dot. It ends in an arrow instead.
+    /** @param {number} y */
     const near = y => Math.min(y, Math.max(100, ...points.map(point => point.y * 1.5)));
+    /** @type {Pair} */
     const rows = [-0.5, chart.rows.length - 0.5];
     return {
       lines: { x: fromZero(xs, 0.03), y: fromZero(ys, chart.marks.length ? 0.2 : 0.1) },
@@ -59,20 +72,25 @@
     }[chart.kind];
   }
 
+  /** @type {(chart: Chart, width: number) => uPlot.Axis[]} */
   function axes(chart, width) {
+    /** @type {(axis: Axis) => uPlot.Axis} */
     const axis = ({ name, unit }) => ({
       label: unit ? `${name} (${unit})` : name,
       labelFont: font(), labelSize: 18, font: font(), stroke: colour("soft"),
       grid: { stroke: colour("grid"), width: 1 }, ticks: { show: false },
       values: (_, ticks) => ticks.map(number),
     });
-    const ruler = document.createElement("canvas").getContext("2d");
+    const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
     ruler.font = font();
+    /** @param {string[]} texts */
     const widest = texts => Math.max(0, ...texts.map(text => ruler.measureText(text).width));
     const below = { side: 2, size: 24, space: 70 };
+    /** @type {uPlot.Axis} */
     const left = { side: 3, gap: 9, size: (_, texts) => widest(texts ?? []) + 15 };
     if (!isSideways(chart)) return [{ ...axis(chart.x), ...below }, { ...axis(chart.y), ...left, space: 36 }];
     // The middle goes, since names often differ only at their ends.
+    /** @param {string} text */
     const fitted = text => {
       let [shown, kept] = [text, text.length >> 1];
       while (widest([shown]) > width * 0.42 && --kept > 1) shown = `${text.slice(0, kept)}…${text.slice(-kept)}`;
@@ -85,11 +103,12 @@
     return [{ ...axis(chart.x), ...left, ...rows }, { ...axis(chart.y), ...below }];
   }
 
+  /** @type {(chart: Chart, trace: Trace) => uPlot.Series} */
   function series(chart, trace) {
     const stroke = colour(`c${trace.colour}`);
     const dots = { show: true, size: 8, width: 0, fill: stroke };
     if (chart.kind === "bars") {
-      const paths = uPlot.paths.bars({ size: [1, 20, 20] });
+      const paths = uPlot.paths.bars?.({ size: [1, 20, 20] });
       return { stroke, fill: stroke, width: 0, paths, points: { show: false } };
     }
     if (chart.kind !== "lines" || !trace.joined) return { stroke, paths: () => null, points: dots };
@@ -99,26 +118,34 @@
   }
 
   // In CSS pixels from the plot's corner, or in the canvas's own.
+  /** @type {(plot: uPlot, chart: Chart, x: number, y: number, onCanvas: boolean) => Pair} */
   function place(plot, chart, x, y, onCanvas) {
-    const position = [plot.valToPos(x, "x", onCanvas), plot.valToPos(y, "y", onCanvas)];
-    return isSideways(chart) ? position.reverse() : position;
+    const [atX, atY] = [plot.valToPos(x, "x", onCanvas), plot.valToPos(y, "y", onCanvas)];
+    return isSideways(chart) ? [atY, atX] : [atX, atY];
   }
 
   // Whiskers, the line of no change, the marks of the stages and the names of points.
+  /** @type {(plot: uPlot, chart: Chart) => void} */
   function annotate(plot, chart) {
     const { ctx, bbox } = plot;
     const scale = uPlot.pxRatio;
+    const most = /** @type {number} */ (plot.scales.y.max);
+    /** @type {(stroke: string, width: number, ...corners: Pair[]) => void} */
     const line = (stroke, width, ...corners) => {
       Object.assign(ctx, { strokeStyle: stroke, lineWidth: width * scale });
       ctx.beginPath();
       corners.forEach(corner => ctx.lineTo(...corner));
       ctx.stroke();
     };
+    /** @param {number} x */
     const upright = x => line(colour("c7"), 1, [x, bbox.top], [x, bbox.top + bbox.height]);
+    /** @type {Span[]} */
     const taken = [];
+    /** @type {(text: string, x: number, y: number, fill: string) => void} */
     const write = (text, x, y, fill) => {
       const width = ctx.measureText(text).width;
       const left = Math.max(bbox.left, Math.min(x, bbox.left + bbox.width - width));
+      /** @type {(span: Span) => boolean} */
       const overlaps = ([from, to, at]) => left < to && from < left + width && Math.abs(at - y) < 13 * scale;
       if (taken.some(overlaps)) return;
       taken.push([left - 4 * scale, left + width + 4 * scale, y]);
@@ -130,19 +157,23 @@
     ctx.setLineDash([]);
     Object.assign(ctx, { font: font(scale), textAlign: "left", textBaseline: "middle" });
     if (chart.kind === "intervals") upright(plot.valToPos(0, "y", true));
+    /** @type {Mark[]} */
     const marks = chart.marks.map(([at, name]) => [plot.valToPos(at, "x", true), name]);
     marks.forEach(([x]) => upright(x));
     marks.reverse().forEach(([x, name]) => write(name, x + 4 * scale, bbox.top + 7 * scale, colour("soft")));
     for (const trace of chart.traces) {
       const stroke = colour(`c${trace.colour}`);
+      /** @param {Point} point */
       const at = (point, y = point.y) => place(plot, chart, point.x, y, true);
       if (chart.kind === "points" && trace.joined) line(stroke, 1.5, ...trace.points.map(point => at(point)));
-      for (const point of trace.points.filter(point => point.range)) {
-        const ends = point.range.map(end => at(point, Math.min(end, plot.scales.y.max)));
+      for (const point of trace.points) {
+        const { range } = point;
+        if (!range) continue;
+        const ends = range.map(end => at(point, Math.min(end, most)));
         const [across, down] = isSideways(chart) ? [0, 4 * scale] : [4 * scale, 0];
         line(stroke, 1.5, ...ends);
         ends.forEach(([x, y], end) => {
-          const back = point.range[end] > plot.scales.y.max ? 6 * scale : 0;
+          const back = range[end] > most ? 6 * scale : 0;
           line(stroke, 1.5, [x - across - back, y - down], [x, y], [x + across - back, y + down]);
         });
       }
@@ -151,7 +182,7 @@
     const named = pointsOf(chart).filter(point => point.named).sort((a, b) => b.y - a.y);
     named.forEach((point, rank) => {
       const [x, y] = place(plot, chart, point.x, point.y, true);
-      write(point.label, x - 4 * scale, y + (rank ? 15 : -14) * scale, colour("ink"));
+      write(/** @type {string} */ (point.label), x - 4 * scale, y + (rank ? 15 : -14) * scale, colour("ink"));
       for (const other of rank ? [] : pointsOf(chart)) {
         const [left, top] = place(plot, chart, other.x, other.y, true);
         taken.push([left, left, top]);
@@ -160,13 +191,14 @@
     ctx.restore();
   }
 
+  /** @type {(plot: uPlot, chart: Chart, tip: HTMLElement) => void} */
   function hover(plot, chart, tip) {
-    const { left, top } = plot.cursor;
+    const { left = NaN, top = NaN } = plot.cursor;
     tip.hidden = !(left >= 0);
     if (tip.hidden) return;
     const candidates = pointsOf(chart).map(point => {
       // Anywhere along a bar is on it.
-      const along = Math.min(Math.max(plot.posToVal(left, "y"), point.base), point.top);
+      const along = Math.min(Math.max(plot.posToVal(left, "y"), point.base ?? NaN), point.top ?? NaN);
       const [x, y] = place(plot, chart, point.x, chart.kind === "bars" ? along : point.y, false);
       return { point, x, y, distance: Math.hypot(x - left, (y - top) * (isSideways(chart) ? 100 : 1)) };
     });
@@ -177,13 +209,16 @@
     tip.style.top = `${plot.over.offsetTop + y - tip.offsetHeight - 12}px`;
   }
 
+  /** @type {(holder: HTMLElement, chart: Chart, width: number) => uPlot} */
   function create(holder, chart, width) {
     const tip = Object.assign(document.createElement("div"), { className: "tip", hidden: true });
     const sideways = isSideways(chart);
     const range = (chart.data ??= align(chart)) && ranges(chart);
     // A stack is drawn tallest first, so that each part covers the start of the one before.
+    /** @type {<T>(list: T[]) => T[]} */
     const order = list => (chart.kind === "bars" ? [...list].reverse() : list);
     const [xs, ...columns] = chart.data;
+    /** @type {uPlot.Options} */
     const options = {
       width,
       height: sideways ? Math.max(chart.rows.length * ROW_HEIGHT, Math.min(chart.rows.length * 42, 168)) + 52 : HEIGHT,
@@ -203,9 +238,10 @@
     return plot;
   }
 
+  /** @type {Mounted[]} */
   const charts = [...document.querySelectorAll(".chart")].map(holder => ({
-    holder,
-    chart: JSON.parse(holder.firstElementChild.textContent),
+    holder: /** @type {HTMLElement} */ (holder),
+    chart: JSON.parse(/** @type {Element} */ (holder.firstElementChild).textContent),
   }));
   const root = document.documentElement.classList;
 
@@ -217,16 +253,17 @@
     }
   }
 
+  /** @param {boolean} printing */
   function setPrinting(printing) {
     root.toggle("printing", printing);
-    document.querySelectorAll(".more").forEach(folded => (folded.open = printing));
+    document.querySelectorAll(".more").forEach(folded => (/** @type {HTMLDetailsElement} */ (folded).open = printing));
     drawAll();
   }
 
   drawAll();
   new ResizeObserver(() => {
     if (root.contains("printing")) return;
-    const stale = charts.some(({ holder, plot }) => plot.width !== holder.clientWidth);
+    const stale = charts.some(({ holder, plot }) => plot?.width !== holder.clientWidth);
     if (stale) requestAnimationFrame(drawAll);
   }).observe(document.body);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
