@@ -87,3 +87,20 @@ pub fn sentence(clause: &str) -> String {
     let stop = if clause.contains('\n') || clause.ends_with(['.', '?', '!']) { "" } else { "." };
     format!("{}{rest}{stop}", first.to_uppercase())
 }
+
+/// A command to paste into a POSIX shell.
+pub fn shell_line<'a>(
+    env: impl IntoIterator<Item = (&'a String, &'a String)>,
+    words: &[String],
+) -> String {
+    // shlex also quotes commas and braces, which a list of targets and `{port}` do not need.
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./:,=@+".contains(c);
+    let quoted = |word: &String| match word == "{port}"
+        || (!word.is_empty() && word.chars().all(is_plain))
+    {
+        true => word.clone(),
+        false => shlex::try_quote(word).unwrap_or_default().into_owned(),
+    };
+    let env = env.into_iter().map(|(name, value)| format!("{}={}", quoted(name), quoted(value)));
+    env.chain(words.iter().map(quoted)).collect::<Vec<_>>().join(" ")
+}

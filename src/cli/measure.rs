@@ -45,7 +45,7 @@ pub fn start(plan: &Plan, access: &AccessFlags, output: &OutputFlags) -> Result<
         let (page, data) = dry_run::of(&public);
         return print(&report::render(&page, &data, output.format)?).map(|()| Exit::Passed);
     }
-    let path = output.out.clone().unwrap_or_else(|| fresh_folder(&public));
+    let path = output.out.clone().unwrap_or_else(|| fresh_folder(&label(&public)));
     let run = Run {
         format: FORMAT_VERSION,
         ctxdive: env!("CARGO_PKG_VERSION").into(),
@@ -60,12 +60,16 @@ pub fn start(plan: &Plan, access: &AccessFlags, output: &OutputFlags) -> Result<
     job.measure(Folder::create(&path, &run)?, Record::new(run), output.format)
 }
 
-fn fresh_folder(plan: &Plan) -> PathBuf {
-    let label = match (plan.command, plan.variants.as_slice()) {
+fn label(plan: &Plan) -> String {
+    match (plan.command, plan.variants.as_slice()) {
         (Command::Run, [server]) => server.name.clone(),
         (Command::Cache, [server]) => format!("cache-{}", server.name),
         (command, _) => format!("{command:?}").to_lowercase(),
-    };
+    }
+}
+
+/// `results/<time>-<label>`, with a number if that is taken.
+pub fn fresh_folder(label: &str) -> PathBuf {
     let label: String =
         label.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
     let name = format!("{}-{label}", Local::now().format("%Y%m%d-%H%M%S"));

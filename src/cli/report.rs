@@ -2,7 +2,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use chrono::Local;
 use clap::Args;
 
 use super::{Exit, print, tell};
@@ -65,15 +64,7 @@ impl Report {
                 );
                 Ok(out.clone())
             }
-            (_, None) => {
-                let time = Local::now().format("%Y%m%d-%H%M%S");
-                let copies = (2..).map(|copy| format!("{time}-report-{copy}"));
-                let mut folders = [format!("{time}-report")]
-                    .into_iter()
-                    .chain(copies)
-                    .map(|name| Path::new("results").join(name));
-                folders.find(|path| !path.exists()).context("the names never end")
-            }
+            (_, None) => Ok(super::measure::fresh_folder("report")),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! What a reader needs to repeat a run: the server, the machine and the command.
 
 use crate::analysis::usage;
-use crate::record::{Command, Devices, Launch, Record, Run, Variant, Visit};
-use crate::text::grouped;
+use crate::record::{Command, Devices, Record, Run, Variant, Visit};
+use crate::text::{grouped, shell_line};
 
 /// A sweep's many servers differ only in what its tables show.
 const MOST_SERVERS: usize = 6;
@@ -58,7 +58,7 @@ fn server(variant: &Variant, visit: Option<&Visit>) -> Details {
         title: variant.name.clone(),
         facts: known(facts),
         commands: Vec::from_iter(
-            launch.map(|launch| ("Launched with".into(), launch_line(launch))),
+            launch.map(|launch| ("Launched with".into(), shell_line(&launch.env, &launch.words))),
         ),
     }
 }
@@ -143,19 +143,5 @@ fn reproducing_command(run: &Run) -> String {
     if ladder.cold && !words.iter().any(|word| word == "--cold") {
         words.push("--cold".into());
     }
-    words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
-}
-
-fn launch_line(launch: &Launch) -> String {
-    let env = launch.env.iter().map(|(name, value)| format!("{}={}", quoted(name), quoted(value)));
-    env.chain(launch.words.iter().map(|word| quoted(word))).collect::<Vec<_>>().join(" ")
-}
-
-fn quoted(word: &str) -> String {
-    // shlex also quotes commas and braces, which a list of targets and `{port}` do not need.
-    let is_plain = |c: char| c.is_alphanumeric() || "-_./:,=@+".contains(c);
-    match word == "{port}" || (!word.is_empty() && word.chars().all(is_plain)) {
-        true => word.to_owned(),
-        false => shlex::try_quote(word).unwrap_or_default().into_owned(),
-    }
+    shell_line([], &words)
 }

@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::page::{Page, Table};
 use crate::record::{CachePlan, Pattern, Plan, SAMPLE_TOKENS, Target, Trial};
-use crate::secrets::REDACTED;
-use crate::text::{grouped, short_depth};
+use crate::text::{grouped, shell_line, short_depth};
 
 /// The warm-up and the recall control.
 const WARM_UP_TOKENS: u64 = 1100;
@@ -38,14 +37,7 @@ pub fn of(plan: &Plan) -> (Page, Value) {
         .find(|cost| cost.prefill.is_none())
         .map(|cost| format!(", and whatever `{}` takes", cost.name));
     let subjects = plan.variants.iter().map(|server| match &server.launch {
-        Some(launch) => {
-            let line = shlex::try_join(launch.words.iter().map(String::as_str)).unwrap_or_default();
-            format!(
-                "{}: {}",
-                server.name,
-                line.replace(&format!("'{REDACTED}'"), REDACTED).replace("'{port}'", "{port}")
-            )
-        }
+        Some(launch) => format!("{}: {}", server.name, shell_line(&launch.env, &launch.words)),
         None => server.url.clone(),
     });
     let tables = [

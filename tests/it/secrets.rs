@@ -45,7 +45,7 @@ fn a_launch_lines_key_is_used_but_never_written_even_if_the_server_logs_it() {
     let ran = case.run("run it --targets 1000 --output-tokens 16").exits(0);
     assert_hidden(&ran, &secrets);
     assert_hidden(
-        &case.plain("run it --dry-run", "out0").exits(0).says("--api-key <redacted>"),
+        &case.plain("run it --dry-run", "out0").exits(0).says("--api-key '<redacted>'"),
         &secrets,
     );
 

@@ -72,7 +72,7 @@ fn about_the_setting(record: &Record, id: VisitId) -> SweepRow {
             .and_then(memory_fraction)
             .filter(|&share| Some(share) != variant.launch.as_ref().and_then(memory_fraction)),
         fallback: fallback.cloned(),
-        launch: instead.or(variant.launch.as_ref()).and_then(shell_line),
+        launch: instead.or(variant.launch.as_ref()).map(shell_line),
         findings: Vec::from_iter(started_late),
         ..SweepRow::default()
     }
@@ -153,15 +153,8 @@ fn memory_fraction(launch: &Launch) -> Option<f64> {
     parts.next()?.parse().ok()
 }
 
-fn shell_line(launch: &Launch) -> Option<String> {
-    let quoted =
-        |text: &str| Some(shlex::try_quote(&text.replace("{port}", USUAL_PORT)).ok()?.into_owned());
-    let variables = launch
-        .env
-        .iter()
-        .map(|(name, value)| Some(format!("{}={}", quoted(name)?, quoted(value)?)));
-    let words = variables.chain(launch.words.iter().map(|word| quoted(word)));
-    Some(words.collect::<Option<Vec<_>>>()?.join(" "))
+fn shell_line(launch: &Launch) -> String {
+    crate::text::shell_line(&launch.env, &launch.words).replace("{port}", USUAL_PORT)
 }
 
 #[cfg(test)]
