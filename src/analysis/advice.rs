@@ -50,7 +50,7 @@ pub fn cached_count(dialect: Dialect) -> &'static str {
 pub fn lost_cache(dialect: Dialect) -> String {
     let own = match dialect {
         Dialect::LlamaCpp | Dialect::IkLlamaCpp => {
-            "A hybrid or sliding-window model can rewind only to a checkpoint: use a recent build with --ctx-checkpoints, or --swa-full."
+            "Check that --no-cache-prompt is not set. A hybrid or sliding-window model can rewind only to a checkpoint: use a recent build with --ctx-checkpoints, or --swa-full."
         }
         Dialect::Vllm => "Check that --no-enable-prefix-caching is not set.",
         Dialect::Sglang => "Check that --disable-radix-cache is not set.",

@@ -239,7 +239,12 @@ impl StageReuse {
 }
 
 fn seconds(sample: &Sample) -> Option<f64> {
-    rates::prefill_seconds(sample.accepted()?).map(|seconds| seconds.value)
+    let reply = sample.accepted()?;
+    // A reply of a few tokens may come at once without hiding any time that matters here.
+    let is_brief = reply.output_tokens.is_some_and(|made| made < rates::LEAST_TIMED_TOKENS);
+    rates::prefill_seconds(reply)
+        .map(|seconds| seconds.value)
+        .or(reply.client.first_token_s.filter(|_| is_brief))
 }
 
 /// Mostly prefix, so that a hit and a miss take very different times.
@@ -247,7 +252,7 @@ fn is_small(sample: &Sample) -> bool {
     sample.failure.is_none() && sample.new_tokens() * 4 <= sample.depth()
 }
 
-fn contradicts_counter(sample: &Sample, by_time: Option<Reuse>) -> bool {
+pub fn contradicts_counter(sample: &Sample, by_time: Option<Reuse>) -> bool {
     let by_counter = classify(
         sample.sent.expected_cache_n,
         sample.accepted().and_then(|reply| reply.cached_tokens),
@@ -255,7 +260,7 @@ fn contradicts_counter(sample: &Sample, by_time: Option<Reuse>) -> bool {
     sample.sent.expected_cache_n >= ROUNDING
         && matches!(
             (by_counter, by_time),
-            (Some(Reuse::Full), Some(Reuse::Lost))
+            (Some(Reuse::Full | Reuse::Rounded), Some(Reuse::Lost))
                 | (Some(Reuse::Lost), Some(Reuse::Full | Reuse::Rounded))
         )
 }

@@ -155,12 +155,16 @@ fn missed_depth(stage: &Stage) -> Option<Finding> {
     Some(Kind::DepthMissed.with(format!("A prompt built for {aim} tokens came to {depth} on the server. The row shows the server's count.")))
 }
 
+pub fn reuse_conflict() -> Finding {
+    Kind::ReuseConflict.with(
+        "The server's count of cached tokens and the time that it took contradict each other, so reuse is unknown and no \
+         figure rests on that count. A gateway may be filling it in.",
+    )
+}
+
 fn cache(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding> {
     if stage.reuse.conflict {
-        return Some(Kind::ReuseConflict.with(
-            "The server's count of cached tokens and the time that it took contradict each other, so reuse is unknown and no prefill \
-             rate rests on that count. A gateway may be filling it in.",
-        ));
+        return Some(reuse_conflict());
     }
     let is_loss = |sample: &Sample| {
         matches!(stage.reuse.verdict(sample).0, Some(Reuse::Lost | Reuse::Partial))

@@ -7,6 +7,8 @@ use crate::text::grouped;
 /// A template may hold the date, and a nonce's digits split differently from one to the next.
 const EXACT_SLACK: u64 = 8;
 const ESTIMATE_SLACK: u64 = 48;
+/// More than two questions differ by, so a prompt this much longer has more tokens.
+const GROWN_CHARS: usize = 128;
 
 /// How far the server's count may fall short of ours with nothing cut.
 #[derive(Clone, Copy)]
@@ -23,6 +25,8 @@ pub struct Verifier {
     counts_omit_cached: bool,
     /// The counts of prompts that were cut.
     cuts: Vec<u64>,
+    /// The count and the characters of the last prompt.
+    last: Option<(u64, usize)>,
     longest_reply: u64,
     pub window: Option<u64>,
 }
@@ -43,9 +47,9 @@ impl Verifier {
             Prediction::Within(doubt) => ESTIMATE_SLACK + doubt,
         };
         self.complete_count(step, sent, slack, reply);
-        if let Some(counted) =
-            reply.prompt_tokens.filter(|&counted| self.is_cut(sent, slack, counted))
-        {
+        let cut = reply.prompt_tokens.filter(|&counted| self.is_cut(sent, slack, counted));
+        self.last = reply.prompt_tokens.map(|counted| (counted, sent.chars));
+        if let Some(counted) = cut {
             self.cuts.push(counted);
             let about = if sent.exact { "" } else { "about " };
             let message = format!(
@@ -102,7 +106,10 @@ impl Verifier {
         // An estimate hides a small cut, but chance seldom lands on a round number or an earlier cut.
         let at_a_limit = self.cuts.contains(&counted)
             || (counted.is_multiple_of(1024) && missing > sent.tokens / 100);
-        missing > slack || (missing > 0 && !sent.exact && at_a_limit)
+        let did_not_grow = self.last.is_some_and(|(last, chars)| {
+            last == counted && sent.expected_cache_n > 0 && sent.chars > chars + GROWN_CHARS
+        });
+        missing > slack || (missing > 0 && !sent.exact && (at_a_limit || did_not_grow))
     }
 
     /// Most servers answer a prompt that leaves no room for its reply with a short one.

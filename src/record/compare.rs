@@ -34,6 +34,8 @@ pub enum PlannedSide {
 pub struct Side {
     pub series: Series,
     pub patterns: Vec<PatternCount>,
+    /// The trials that ran, with or without a count.
+    pub trials: Vec<TrialOutcome>,
     /// What is missing here is unknown.
     pub setup: BTreeMap<Aspect, String>,
     /// The launch line's words, after its environment.
@@ -51,8 +53,15 @@ pub struct PatternCount {
     pub missed_seconds: Option<f64>,
     /// From the time taken, where the server has no counter.
     pub inferred: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TrialOutcome {
+    pub trial: super::Trial,
     /// The cache gave a wrong answer, however little it missed.
     pub wrong_hit: bool,
+    /// A request failed.
+    pub failed: bool,
 }
 
 /// Something in which two sides can differ.

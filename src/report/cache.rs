@@ -94,9 +94,7 @@ fn table(rows: &[&CacheRow], left_out: usize) -> Table {
     if table.add("reply", "lost", rows, |row| {
         Some(format!("{}/{}", row.reply_missed_tokens?, row.reply_tokens?))
     }) {
-        table
-            .notes
-            .push("Reply lost is how much of the model's last reply was computed again.".into());
+        table.notes.push("Reply lost is how much of the model's last reply was not reused.".into());
     }
     table.add("verdict", "", rows, |row| match row.status {
         CacheStatus::Ok if !expects(row) => Some("cold".into()),

@@ -14,7 +14,7 @@ use super::{Format, Page, Report, imported, sweep, terminal};
 use crate::analysis::run::RunResult;
 use crate::analysis::sweep::{Ranking, Set, has_ended, rows as sweep_rows};
 use crate::import::{Content, Curve, Imported, Input, Shape};
-use crate::record::{Command, Record};
+use crate::record::{Command, Record, Shard};
 
 pub struct Merged {
     document: Document,
@@ -33,6 +33,7 @@ struct Kinds<'a> {
     caches: Together<'a>,
     sweeps: Together<'a>,
     sets: Vec<Set>,
+    shards: Vec<Shard>,
     alone: Vec<Section>,
     rows: Vec<Value>,
 }
@@ -95,6 +96,15 @@ impl Merged {
     }
 }
 
+fn missing(shards: &[Shard]) -> Option<String> {
+    let count = shards.first()?.count;
+    let lacking =
+        (1..=count).filter(|&number| shards.iter().all(|shard| shard.number != number)).count();
+    (lacking > 0).then(|| {
+        format!(" {lacking} of the {count} shards are missing, and the winner may be among them.")
+    })
+}
+
 /// Tables clip long names, after which a host or a home folder in one would go unnoticed.
 fn hide_in_names(inputs: &mut [Input], privacy: &Privacy) {
     let mut taken = HashSet::new();
@@ -126,6 +136,7 @@ impl<'a> Kinds<'a> {
             Command::Sweep => {
                 self.add_rows(name, report.data.take());
                 self.sets.push(Set { label: name.to_owned(), rows: sweep_rows(record) });
+                self.shards.extend(record.run.plan.sweep.as_ref().and_then(|sweep| sweep.shard));
                 let unfinished = !has_ended(record);
                 self.sweeps.findings.extend(
                     unfinished.then(|| (name.to_owned(), "The sweep is not finished.".into())),
@@ -211,7 +222,9 @@ impl<'a> Kinds<'a> {
         if let count @ 1.. = self.sets.len() {
             let ranking = Ranking::of(&self.sets);
             let figures = figures::of_ranking(&ranking);
-            sections.push(Section { figures, ..self.sweeps.section(sweep::page(&ranking), count) });
+            let mut page = sweep::page(&ranking);
+            page.verdict.extend(missing(&self.shards));
+            sections.push(Section { figures, ..self.sweeps.section(page, count) });
         }
         sections.into_iter().chain(self.alone).collect()
     }

@@ -276,3 +276,46 @@ fn a_clock_in_a_captured_system_prompt_is_charged_to_the_client() {
     case.write("bad.jsonl", format!("{}\n{{\"prompt\": \"x\"}}", captured[0]));
     case.run("cache --requests bad.jsonl").exits(2).says("line 2: a request must be a chat body");
 }
+
+#[test]
+fn a_template_that_changes_the_top_of_the_prompt_loses_everything() {
+    let case = Case::launching(&llama(
+        9222,
+        Model::Dense,
+        "-c 8192 -np 1 --jinja --chat-template-file counting.jinja",
+    ));
+    case.write("counting.jinja", "{{ messages[-1].content | length }} letters\n{% for m in messages %}{{ m.content }}\n{% endfor %}Reply:");
+    let rows = case
+        .run("cache --targets 4500 --patterns grow")
+        .exits(0)
+        .says("The template loses it in grow")
+        .cache_rows();
+    assert_verdict(&rows[0], "lost", json!("template"));
+    assert_within(&rows[0]["missed_tokens"], 4300.0..=4500.0);
+}
+
+#[test]
+fn interleaved_documents_are_each_held_against_their_own_last_request() {
+    let line = llama(9222, Model::Dense, "-c 8192 -np 1 --no-cache-prompt");
+    let case = Case::with_config(&format!(
+        "[expect]\npatterns = ['replay']\n[servers.it]\nlaunch = {line:?}"
+    ));
+    let request = |(topic, question): (&str, &str)| {
+        let notes: String = (0..500)
+            .map(|line| format!("{topic} note {line} is about {topic} {}.\n", line * 7))
+            .collect();
+        json!({"messages": [{"role": "user", "content": notes + question}]}).to_string()
+    };
+    case.write(
+        "asked.jsonl",
+        [("boats", "Why?"), ("trees", "Why?"), ("boats", "When?"), ("trees", "When?")]
+            .map(request)
+            .join("\n"),
+    );
+    let rows = case
+        .run("cache it --requests asked.jsonl")
+        .exits(1)
+        .says("The server loses the cache in 2 of 4 requests")
+        .cache_rows();
+    assert_verdict(&rows[2], "lost", json!("server"));
+}

@@ -101,3 +101,41 @@ fn captured_requests_keep_their_key_order_and_their_pictures() {
     let sent = server.generations().pop().unwrap().body;
     assert!(sent.to_string().starts_with(body.to_string().trim_end_matches('}')));
 }
+
+#[test]
+fn a_counter_that_the_clock_contradicts_decides_nothing() {
+    let server = Scripted::openai(|_, completion| {
+        let as_if_cold = 5.0 + completion.prompt_tokens as f64;
+        completion.claiming(as_if_cold, 1.0).send()
+    });
+    patterns(&server, "repeat,grow").exits(125).says("contradict each other");
+}
+
+#[test]
+fn a_second_turn_that_is_wrong_only_when_warm_is_confirmed() {
+    // Its cache holds every conversation, but spoils one that goes on.
+    let openings = Mutex::new(std::collections::HashSet::new());
+    let server = Scripted::openai(move |seen, completion| {
+        match openings.lock().unwrap().insert(seen.prompt()[..20].to_owned()) {
+            true => completion.reading(&seen.prompt()).send(),
+            false => completion.saying("No idea.").send(),
+        }
+    });
+    patterns(&server, "switch").exits(1).says("three fresh codes in a row");
+}
+
+#[test]
+fn a_side_that_fails_a_pattern_is_never_the_same() {
+    let healthy = Scripted::openai(|_, completion| completion.send());
+    let broken = Scripted::openai(|seen, completion| {
+        if seen.body["messages"][1].is_null() { completion.send() } else { Answer::status(500, "") }
+    });
+    let ran = Case::new().run(&format!(
+        "compare {} {} --targets 5000 --patterns repeat,turn",
+        healthy.url, broken.url
+    ));
+    assert_eq!(
+        ran.exits(125).says("fails in `turn`").json("compare.json")["verdict"],
+        "inconclusive"
+    );
+}

@@ -14,9 +14,9 @@ pub use fork::Fork;
 pub use result::CacheResult;
 use rounding::Rounding;
 
-use super::Finding;
 use super::rates::{self, Source};
 use super::reuse::{self, FULL_MISS, ROUNDING, Reuse, Stopwatch};
+use super::{Finding, stage_findings};
 use crate::record::{
     Difference, Layer, Pattern, Plan, Probe, Purpose, Sample, SavedSlot, Trial, TrialEnd, Visit,
 };
@@ -104,6 +104,8 @@ struct Judge {
     /// By depth, for servers that report no cached count.
     stopwatches: BTreeMap<u64, Stopwatch>,
     block: Option<u64>,
+    /// The counter and the clock tell opposite stories about every request that both can judge.
+    conflict: bool,
 }
 
 impl Judge {
@@ -119,10 +121,20 @@ impl Judge {
         let watch = |fill: &Sample| {
             Some((fill.probe.as_ref()?.trial.depth, Stopwatch::new(overhead, fill, fill)?))
         };
-        Self {
-            stopwatches: fills.into_iter().filter_map(watch).collect(),
-            block: rounding::block_size(visit),
-        }
+        let stopwatches: BTreeMap<_, _> = fills.into_iter().filter_map(watch).collect();
+        let by_both = visit
+            .probes
+            .iter()
+            .filter(|sample| sample.sent.expected_cache_n >= ROUNDING)
+            .filter_map(|sample| {
+                let by_time =
+                    stopwatches.get(&sample.probe.as_ref()?.trial.depth)?.judge(sample)?;
+                Some(reuse::contradicts_counter(sample, Some(by_time)))
+            });
+        let by_both: Vec<_> = by_both.collect();
+        // One slow request may be noise.
+        let conflict = by_both.len() >= 2 && by_both.iter().all(|&contradicts| contradicts);
+        Self { stopwatches, block: rounding::block_size(visit), conflict }
     }
 
     fn rows_of(&self, tried: &Tried) -> Vec<CacheRow> {
@@ -194,6 +206,11 @@ impl Judge {
             if probe.trial.pattern == Pattern::Replay { sample.depth() } else { probe.trial.depth };
         (row.expected_cache_n, row.cache_n, row.effective_depth) =
             (Some(expected), cached, reply.prompt_tokens);
+        if self.conflict && expected > 0 {
+            row.reuse = Some(Reuse::Unknown);
+            row.findings.push(stage_findings::reuse_conflict());
+            return row;
+        }
         row.missed_tokens = cached.map(|cached| expected.saturating_sub(cached));
         row.missed_seconds = reuse::missed_seconds(reply, expected);
         row.prefill_s = rates::prefill_seconds(reply).map(|seconds| seconds.value);
@@ -230,7 +247,7 @@ impl Judge {
             Some(cached) => shared.saturating_sub(cached),
             None => by_time.filter(|&verdict| verdict != Reuse::Full).map_or(0, |_| shared),
         };
-        row.blame = blame(probe, by_server, expected.saturating_sub(shared), row.reply_recomputed);
+        row.blame = blame(probe, shared, by_server, row.reply_recomputed);
         row.difference = probe.difference.clone().filter(|_| row.blame.is_some());
         let is_small = row.reuse != Some(Reuse::Lost) && by_server <= ROUNDING;
         row.rounding = cached
@@ -240,20 +257,23 @@ impl Judge {
     }
 }
 
-/// `by_server` tokens matched and were computed again; `upstream` ones no longer matched.
+/// `shared` tokens matched, and `by_server` of those were computed again.
 fn blame(
     probe: &Probe,
+    shared: u64,
     by_server: u64,
-    upstream: u64,
     reply_recomputed: Option<bool>,
 ) -> Option<Layer> {
+    let upstream = probe.reusable_tokens.saturating_sub(shared);
+    let is_no_checkpoint =
+        by_server > ROUNDING || (by_server > FULL_MISS && by_server * 4 > shared * 3);
     let changed_by = probe.difference.as_ref().map(|difference| difference.layer);
     let reply_lost = probe.sent_back.is_some() && reply_recomputed != Some(false);
     let matched_reply_lost =
         reply_recomputed == Some(true) && probe.sent_back.is_some_and(|back| back.verified);
     match changed_by {
         // Going back to a checkpoint is the price of the change, but no change explains more.
-        _ if by_server > ROUNDING && by_server > upstream => Some(Layer::Server),
+        _ if is_no_checkpoint && by_server > upstream => Some(Layer::Server),
         Some(layer) if upstream > 0 || reply_lost => Some(layer),
         _ => (by_server >= FULL_MISS / 2 || matched_reply_lost).then_some(Layer::Server),
     }

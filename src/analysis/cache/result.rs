@@ -23,11 +23,7 @@ impl CacheResult {
         for row in rows.iter_mut().filter(|row| {
             visit.finished && plan.expect.patterns.contains(&row.pattern) && counts(row)
         }) {
-            let nothing_to_reuse = row.expected_cache_n == Some(0)
-                || (row.pattern == Pattern::Replay
-                    && row.status == CacheStatus::Ok
-                    && row.reuse.is_none());
-            if !matches!(row.reuse, Some(Reuse::Full | Reuse::Rounded)) && !nothing_to_reuse {
+            if !keeps_its_cache(row) {
                 row.findings.push(gate::missed(
                     "patterns",
                     format!("{} is not seen to keep its cache", row.pattern),
@@ -40,6 +36,13 @@ impl CacheResult {
         let (headline, outcome) = verdict(visit, &rows);
         Self { rows, headline, outcome }
     }
+}
+
+fn keeps_its_cache(row: &CacheRow) -> bool {
+    let is_no_fault = row.rounding.is_some() || row.blame == Some(Layer::Tokenizer);
+    row.expected_cache_n == Some(0)
+        || row.reuse == Some(Reuse::Full)
+        || (is_no_fault && !is_loss(row))
 }
 
 /// Of `repeat`, only the last request does.
@@ -64,7 +67,9 @@ fn verdict(visit: &Visit, rows: &[CacheRow]) -> (String, Outcome) {
     let is_broken = |row: &&CacheRow| {
         is_loss(row) && ESSENTIAL.contains(&row.pattern) && row.blame == Some(Layer::Server)
     };
-    let is_judged = |row: &&CacheRow| row.reuse.is_some_and(|reuse| reuse != Reuse::Unknown);
+    let is_judged = |row: &&CacheRow| {
+        row.reuse.is_some_and(|reuse| reuse != Reuse::Unknown) || row.difference.is_some()
+    };
     let failed = names(rows.iter().filter(|row| row.status == CacheStatus::Failed));
     // At a shallow depth a hit can be seen but a loss cannot be judged.
     let shallow_loss = rows.iter().any(|row| {
@@ -112,7 +117,14 @@ fn what_works(rows: &[CacheRow]) -> String {
     let (replayed, built_in): (Vec<_>, Vec<_>) =
         rows.iter().partition(|row| row.pattern == Pattern::Replay);
     let mut sentences = Vec::new();
-    let lost_by = |pattern| built_in.iter().any(|row| row.pattern == pattern && is_loss(row));
+    // Under 4,096 tokens a loss has no verdict, but one that a change explains is still plain to see.
+    let loses = |row: &CacheRow| {
+        is_loss(row)
+            || (row.reuse.is_none()
+                && row.difference.is_some()
+                && row.cache_n.map(|cached| cached * 4) < row.expected_cache_n)
+    };
+    let lost_by = |pattern| built_in.iter().any(|row| row.pattern == pattern && loses(row));
     let kept = built_in.iter().copied().filter(|row| {
         matches!(row.reuse, Some(Reuse::Full | Reuse::Rounded)) && !lost_by(row.pattern)
     });
@@ -121,7 +133,7 @@ fn what_works(rows: &[CacheRow]) -> String {
         [(Layer::Server, "server"), (Layer::Template, "template"), (Layer::Client, "client")]
     {
         let lost =
-            names(built_in.iter().copied().filter(|row| is_loss(row) && row.blame == Some(layer)));
+            names(built_in.iter().copied().filter(|row| loses(row) && row.blame == Some(layer)));
         sentences.extend(lost.map(|lost| format!("The {who} loses it in {lost}.")));
         let replies = built_in.iter().copied().filter(|row| {
             row.reply_recomputed == Some(true) && !is_loss(row) && row.rounding.is_none()
@@ -129,7 +141,9 @@ fn what_works(rows: &[CacheRow]) -> String {
         let replies =
             names(replies.filter(|row| row.blame == Some(layer) && layer != Layer::Client));
         sentences.extend(
-            replies.map(|patterns| format!("The {who} has replies computed again in {patterns}.")),
+            replies.map(|patterns| {
+                format!("The {who} keeps replies from being reused in {patterns}.")
+            }),
         );
         let own: Vec<_> = replayed
             .iter()
@@ -151,7 +165,7 @@ fn what_works(rows: &[CacheRow]) -> String {
         }));
     }
     if sentences.is_empty() {
-        format!("No loss of cache was seen in {} requests.", replayed.len())
+        format!("No loss of cache was seen in {} requests.", rows.len())
     } else {
         sentences.join(" ")
     }

@@ -82,6 +82,12 @@ impl Story<'_> {
 
     /// The open question that could hide the most.
     fn doubt(&self) -> Option<String> {
+        if let Some((side, pattern)) = &self.judged.broken {
+            return Some(format!(
+                "No verdict: {side} fails in `{pattern}`, which {} gets through",
+                self.baseline()
+            ));
+        }
         if let Some((side, gate)) = self.judged.unmet_gates.first() {
             return Some(format!("No verdict: {}", unmet(self.baseline(), side, gate)));
         }

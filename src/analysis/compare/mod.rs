@@ -24,7 +24,7 @@ pub use judge::MISSED_LIMIT;
 pub use sides::{Difference, sides_of};
 
 use super::{Finding, Outcome};
-use crate::record::{ComparePlan, Gate, PlannedSide, Record, Side, Subject};
+use crate::record::{ComparePlan, Gate, Pattern, PlannedSide, Record, Side, Subject};
 use pair::Pair;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -61,7 +61,9 @@ impl Comparison {
         let judged = Judged::of(&sides, plan);
         let differences = sides::differences(&sides);
         let state = visits::State::of(record);
-        let is_whole = state == visits::State::Finished && judged.unmet_gates.is_empty();
+        let is_whole = state == visits::State::Finished
+            && judged.unmet_gates.is_empty()
+            && judged.broken.is_none();
         let verdict = match judged.verdict() {
             Verdict::Regression if state != visits::State::Unfinished => Verdict::Regression,
             verdict if is_whole => verdict,
@@ -112,6 +114,8 @@ struct Judged {
     gaps: Vec<Finding>,
     /// A side's name, and a gate under which it has no row.
     unmet_gates: Vec<(String, Gate)>,
+    /// A side that failed a pattern, so that its other counts cannot clear it.
+    broken: Option<(String, Pattern)>,
 }
 
 impl Judged {
@@ -120,7 +124,8 @@ impl Judged {
             .map(|subject| Gate { subject, depth: None });
         let gates = if plan.gates.is_empty() { &everything[..] } else { &plan.gates };
         let is_live = |index: usize| matches!(plan.sides[index], PlannedSide::Live(_));
-        let mut judged = Self { changes: Vec::new(), gaps: Vec::new(), unmet_gates: Vec::new() };
+        let mut judged =
+            Self { changes: Vec::new(), gaps: Vec::new(), unmet_gates: Vec::new(), broken: None };
         for (index, side) in sides.iter().enumerate().skip(1) {
             let pair =
                 Pair { baseline: &sides[0], side, shares_facts: is_live(0) && is_live(index) };
@@ -138,6 +143,10 @@ impl Judged {
             let unmet =
                 plan.gates.iter().filter(|gate| !changes.iter().any(|row| row.falls_under(gate)));
             judged.unmet_gates.extend(unmet.map(|gate| (side.series.name.clone(), *gate)));
+            let broken = patterns::first_broken(&sides[0], side)
+                .filter(|_| gates.iter().any(|gate| gate.subject == Subject::Reuse));
+            judged.broken =
+                judged.broken.or(broken.map(|pattern| (side.series.name.clone(), pattern)));
             judged.changes.extend(changes);
             judged.gaps.extend(gaps);
         }

@@ -4,7 +4,7 @@ use super::change::{Change, Values, Word};
 use super::judge::{self, is_same_depth};
 use crate::analysis::statistics::Summary;
 use crate::analysis::{Finding, Kind};
-use crate::record::{Metric, PatternCount, Side, Source};
+use crate::record::{Metric, Pattern, PatternCount, Side, Source, TrialOutcome};
 
 fn twin<'a>(row: &PatternCount, side: &'a Side) -> Option<&'a PatternCount> {
     side.patterns.iter().find(|other| {
@@ -16,33 +16,52 @@ fn twin<'a>(row: &PatternCount, side: &'a Side) -> Option<&'a PatternCount> {
 pub fn changes(baseline: &Side, side: &Side) -> Vec<Change> {
     let pairs = baseline.patterns.iter().filter_map(|a| Some((a, twin(a, side)?)));
     let name = &side.series.name;
-    let missed = pairs.clone().filter_map(|(a, b)| {
-        let mut change =
-            change(name, Metric::MissedTokens, [a, b], |row| row.missed_tokens as f64)?;
+    let missed = pairs.filter_map(|(a, b)| {
+        let missed = |row: &PatternCount| value(row.missed_tokens as f64, row.inferred);
+        let change = Change::new(name, Some(a.depth), Metric::MissedTokens, missed(a)?, missed(b)?);
+        let mut change = Change { pattern: Some(a.pattern), case: a.case.clone(), ..change };
         change.extra_seconds = b.missed_seconds.zip(a.missed_seconds).map(|(b, a)| b - a);
         judge::missed_tokens(&mut change, Some(a.expected_cache_n.min(b.expected_cache_n) as f64));
         Some(change)
     });
     // The pattern has already made sure of a wrong hit, so one is enough.
-    let wrong = pairs.filter(|(a, b)| a.wrong_hit != b.wrong_hit).filter_map(|(a, b)| {
-        let change = change(name, Metric::CorrectAnswers, [a, b], |row| f64::from(!row.wrong_hit))?;
-        Some(Change { word: if b.wrong_hit { Word::Worse } else { Word::Better }, ..change })
-    });
+    let wrong =
+        trials(baseline, side).filter(|(a, b)| a.wrong_hit != b.wrong_hit).filter_map(|(a, b)| {
+            let right = |outcome: &TrialOutcome| value(f64::from(!outcome.wrong_hit), false);
+            let change = Change::new(
+                name,
+                Some(a.trial.depth),
+                Metric::CorrectAnswers,
+                right(a)?,
+                right(b)?,
+            );
+            Some(Change {
+                pattern: Some(a.trial.pattern),
+                word: if b.wrong_hit { Word::Worse } else { Word::Better },
+                ..change
+            })
+        });
     missed.chain(wrong).collect()
 }
 
-fn change(
-    name: &str,
-    metric: Metric,
-    [a, b]: [&PatternCount; 2],
-    value: fn(&PatternCount) -> f64,
-) -> Option<Change> {
-    let values = |row: &PatternCount| {
-        let source = if row.inferred { Source::Inferred } else { Source::Server };
-        Some(Values { summary: Summary::of([value(row)])?, source, real_depth: None })
-    };
-    let change = Change::new(name, Some(a.depth), metric, values(a)?, values(b)?);
-    Some(Change { pattern: Some(a.pattern), case: a.case.clone(), ..change })
+fn value(value: f64, inferred: bool) -> Option<Values> {
+    let source = if inferred { Source::Inferred } else { Source::Server };
+    Some(Values { summary: Summary::of([value])?, source, real_depth: None })
+}
+
+fn trials<'a>(
+    baseline: &'a Side,
+    side: &'a Side,
+) -> impl Iterator<Item = (&'a TrialOutcome, &'a TrialOutcome)> {
+    baseline
+        .trials
+        .iter()
+        .filter_map(|a| Some((a, side.trials.iter().find(|b| b.trial == a.trial)?)))
+}
+
+/// The first pattern that the baseline got through and the side did not.
+pub fn first_broken(baseline: &Side, side: &Side) -> Option<Pattern> {
+    trials(baseline, side).find(|(a, b)| b.failed && !a.failed).map(|(a, _)| a.trial.pattern)
 }
 
 /// Patterns that only one of the two has a count for.

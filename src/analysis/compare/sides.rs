@@ -6,10 +6,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::analysis::Kind;
-use crate::analysis::cache::{self, CacheRow};
+use crate::analysis::cache::{self, CacheRow, CacheStatus};
 use crate::analysis::observation::{missed_by_time, series_of};
 use crate::analysis::reuse::Reuse;
-use crate::record::{Aspect, Host, PatternCount, PlannedSide, Record, Side, Source, VisitId};
+use crate::record::{
+    Aspect, Host, PatternCount, PlannedSide, Record, Side, Source, Trial, TrialOutcome, VisitId,
+};
 use crate::text::{grouped, short_depth};
 
 /// Those of a comparison in its order, and otherwise one for each server of the record.
@@ -35,9 +37,14 @@ fn side_of(record: &Record, variant: usize) -> Side {
         let env = launch.env.iter().map(|(name, value)| format!("{name}={value}"));
         env.chain(launch.words.iter().cloned())
     });
+    let rows = cache_rows(record, variant);
     Side {
         series: series_of(record, variant),
-        patterns: cache_rows(record, variant).iter().filter_map(pattern_count).collect(),
+        patterns: rows.iter().filter_map(pattern_count).collect(),
+        trials: rows
+            .chunk_by(|a, b| (a.pattern, a.depth) == (b.pattern, b.depth))
+            .filter_map(outcome)
+            .collect(),
         setup: setup(record, variant),
         launch: words.collect(),
     }
@@ -45,6 +52,18 @@ fn side_of(record: &Record, variant: usize) -> Side {
 
 pub fn cache_rows(record: &Record, variant: usize) -> Vec<CacheRow> {
     cache::rows(&record.run.plan, record.visit(VisitId { variant, round: 0 }))
+}
+
+fn outcome(rows: &[CacheRow]) -> Option<TrialOutcome> {
+    let first = rows.first().filter(|first| first.status != CacheStatus::Skipped)?;
+    Some(TrialOutcome {
+        trial: Trial { pattern: first.pattern, depth: first.depth },
+        wrong_hit: rows
+            .iter()
+            .flat_map(|row| &row.findings)
+            .any(|finding| finding.kind == Kind::WrongHit),
+        failed: rows.iter().any(|row| row.status == CacheStatus::Failed),
+    })
 }
 
 fn pattern_count(row: &CacheRow) -> Option<PatternCount> {
@@ -60,7 +79,6 @@ fn pattern_count(row: &CacheRow) -> Option<PatternCount> {
             .or(row.reuse.and_then(|reuse| missed_by_time(reuse, expected)))?,
         missed_seconds: row.missed_seconds,
         inferred: row.reuse_source == Some(Source::Inferred),
-        wrong_hit: row.findings.iter().any(|finding| finding.kind == Kind::WrongHit),
     })
 }
 

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::*;
-use crate::record::{Metric, Observation, Pattern, PatternCount, Series, Source};
+use crate::record::{
+    Metric, Observation, Pattern, PatternCount, Series, Source, Trial, TrialOutcome,
+};
 
 const DEPTH: u64 = 32_768;
 
@@ -32,7 +34,13 @@ pub fn side(name: &str, metrics: &[(Metric, &[f64])]) -> Side {
     });
     let series =
         Series { name: name.into(), observations: observations.collect(), notes: Vec::new() };
-    Side { series, patterns: Vec::new(), setup: BTreeMap::new(), launch: Vec::new() }
+    Side {
+        series,
+        patterns: Vec::new(),
+        trials: Vec::new(),
+        setup: BTreeMap::new(),
+        launch: Vec::new(),
+    }
 }
 
 fn judge(old: &[(Metric, &[f64])], new: &[(Metric, &[f64])]) -> Judged {
@@ -183,9 +191,13 @@ fn a_wrong_hit_is_a_regression_although_it_misses_less() {
             missed_tokens,
             missed_seconds: None,
             inferred: false,
-            wrong_hit,
         };
-        Side { patterns: vec![row], ..side(name, &[]) }
+        let trial = Trial { pattern: row.pattern, depth: DEPTH };
+        Side {
+            patterns: vec![row],
+            trials: vec![TrialOutcome { trial, wrong_hit, failed: false }],
+            ..side(name, &[])
+        }
     });
     let gates = vec![Gate { subject: Subject::Reuse, depth: None }];
     assert_eq!(Judged::of(&sides, &ComparePlan { gates, ..plan() }).verdict(), Verdict::Regression);

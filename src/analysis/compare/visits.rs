@@ -63,7 +63,8 @@ pub fn findings(record: &Record) -> Vec<Finding> {
 /// Each after the words that say where it was found.
 fn own_findings(record: &Record, variant: usize) -> Vec<(String, Finding)> {
     let mut found = Vec::new();
-    for row in cache_rows(record, variant) {
+    // Backwards, so that the first pattern to fail is the one that is kept.
+    for row in cache_rows(record, variant).into_iter().rev() {
         let place = format!(" in `{}`", row.pattern);
         found.extend(row.findings.into_iter().map(|finding| (place.clone(), finding)));
     }

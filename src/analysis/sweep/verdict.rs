@@ -6,11 +6,11 @@ use super::{Entry, Group, Ranking, Set, SweepRow};
 use crate::text::{figure, short_depth};
 
 impl Ranking<'_> {
-    /// The deepest job with the fewest streams, among those in which there was a contest.
+    /// The deepest job, with the fewest streams at which there was a contest.
     pub fn leading(&self) -> Option<&Group<'_>> {
         let weight = |group: &&Group| {
             let fewest = std::cmp::Reverse(group.concurrency);
-            (group.entries.len() > 1, group.depth, fewest, group.entries.len())
+            (group.depth, group.entries.len() > 1, fewest, group.entries.len())
         };
         self.groups.iter().max_by_key(weight)
     }

@@ -14,8 +14,8 @@ use crate::server::{Output, Rendered, Request, user_message};
 
 /// Why a pattern stops early.
 pub enum Halt {
-    /// The journal says how.
-    Failed,
+    /// With this failure, or with a wrong answer. The journal has it already.
+    Failed(Option<Failure>),
     NotApplicable(String),
     Unwritable(anyhow::Error),
 }
@@ -174,7 +174,7 @@ impl<'a, 'b> Bench<'a, 'b> {
             difference: None,
             saw_rendered: false,
         });
-        self.executor.witness.keep(sample).await.map_or_else(Halt::Unwritable, |_| Halt::Failed)
+        self.executor.witness.keep(sample).await.map_or_else(Halt::Unwritable, Halt::Failed)
     }
 
     /// Settings for new writing of a fixed length.
@@ -272,10 +272,10 @@ impl<'a, 'b> Bench<'a, 'b> {
         sample.probe = Some(probe);
         let counts = sample.accepted().map(|reply| (reply.output_tokens, reply.cached_tokens));
         let (prompt_tokens, correct) = (sample.depth(), sample.correct);
-        self.executor.witness.keep(sample).await?;
+        let failure = self.executor.witness.keep(sample).await?;
         let (output_tokens, cached_tokens) = counts
             .filter(|_| self.end.answers != Some(AnswerFault::Foreign))
-            .ok_or(Halt::Failed)?;
+            .ok_or(Halt::Failed(failure))?;
         Ok(Turn { request, rendered, prompt_tokens, output, output_tokens, cached_tokens, correct })
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the first layer at which a request stops extending the one before it.
 
 use super::bench::Turn;
-use super::transcript::{self, Transcript, common_prefix};
+use super::transcript::{self, Parting, Transcript, common_prefix};
 use crate::drive::verify::Prediction;
 use crate::prompt::USUAL_BYTES_PER_TOKEN;
 use crate::record::{Difference, Layer, Probe, Purpose, Sample, Sent, SentBack, Trial};
@@ -84,20 +84,22 @@ pub async fn relate(
     if both_seen.is_none() {
         relation.sent.exact = false;
         relation.doubt = (shared.min(previous - shared) as f64 * PROPORTION_ERROR) as u64;
-        relation.prediction = Prediction::Within(estimated_rest * 3 / 4 + 4 * relation.doubt);
+        relation.prediction = Prediction::Within(
+            estimated_rest * 3 / 4 + 4 * relation.doubt + now.reasoning_bytes as u64 / 2,
+        );
     }
-    match (intent, parting) {
-        (Intent::Changes(_), _) => {}
-        (_, Some(parting)) => {
+    let by_template =
+        both_seen.and_then(|(rendered, next)| changed_by_template(rendered, next, &was, parting));
+    match (intent, parting, by_template) {
+        (.., Some((difference, share))) => {
+            relation.displaced = (previous.saturating_sub(shared + 1) as f64 * share) as u64;
+            relation.difference = Some(difference);
+        }
+        (Intent::Changes(_), ..) | (_, None, _) => {}
+        (_, Some(parting), _) => {
             relation.displaced = (previous.saturating_sub(shared) as f64
                 * was.share_recurring_in(&now, parting)) as u64;
             relation.difference = Some(was.difference(&now, parting));
-        }
-        (_, None) if was.parts() == now.parts() => {}
-        (_, None) => {
-            relation.displaced = previous.saturating_sub(shared);
-            relation.difference =
-                both_seen.and_then(|(was, now)| in_rendered(&was.text, &now.text));
         }
     }
     if let (Intent::Continues(_), Some(made @ 1..)) = (intent, before.output_tokens) {
@@ -116,6 +118,22 @@ pub async fn relate(
         relation.difference = found.err();
     }
     relation
+}
+
+/// Where the rendered prompts part although the messages still agree, and the share of what follows
+/// that the messages have in common.
+fn changed_by_template(
+    rendered: &Rendered,
+    next: &Rendered,
+    was: &Transcript,
+    parting: Option<Parting>,
+) -> Option<(Difference, f64)> {
+    let difference = in_rendered(&rendered.text, &next.text)?;
+    let Some(parting) = parting else { return Some((difference, 1.0)) };
+    let (same, after) = rendered.text.split_at(common_prefix(&rendered.text, &next.text));
+    let last_shared = was.words_before(parting).filter(|words| !same.contains(words))?;
+    let shared_after = after.find(last_shared)? + last_shared.len();
+    Some((difference, shared_after as f64 / after.len() as f64))
 }
 
 fn in_rendered(was: &str, now: &str) -> Option<Difference> {

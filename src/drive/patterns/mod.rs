@@ -58,7 +58,7 @@ pub async fn run(
         };
         let mut end = std::mem::take(&mut bench.end);
         match ended {
-            Ok(()) | Err(Halt::Failed) => {}
+            Ok(()) | Err(Halt::Failed(_)) => {}
             Err(Halt::NotApplicable(why)) => end.not_applicable = Some(why),
             Err(Halt::Unwritable(error)) => return Err(error.into()),
         }

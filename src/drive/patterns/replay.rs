@@ -31,21 +31,34 @@ pub async fn run(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
     for index in 0..capture.count() {
         let request = request_of(capture.body(index)?);
         let transcript = Transcript::of(&request);
-        let before = match (lineage.parent_of(&transcript), last.take()) {
-            (Some(parent), Some((latest, turn))) if parent == latest => Some(turn),
-            (Some(parent), _) => Some(
-                recall_turn(bench, capture.body(parent)?, lineage.prompt_tokens[&parent]).await,
-            ),
-            (None, _) => None,
-        };
+        let fingerprints = transcript.fingerprints();
+        let mut candidates = Vec::new();
+        for earlier in lineage.candidates(&fingerprints) {
+            let turn = match last.take_if(|(latest, _)| *latest == earlier) {
+                Some((_, turn)) => turn,
+                None => {
+                    unrendered(request_of(capture.body(earlier)?), lineage.prompt_tokens[&earlier])
+                }
+            };
+            candidates.push(turn);
+        }
+        if candidates.len() > 1 {
+            candidates.sort_by_cached_key(|turn| {
+                Transcript::of(&turn.request).bytes_kept_in(&transcript)
+            });
+        }
+        let mut before = candidates.pop();
+        if let Some(turn) = before.as_mut().filter(|turn| turn.rendered.is_none()) {
+            turn.rendered = bench.executor.server.render(&turn.request).await;
+        }
         let intent = before.as_ref().map_or(Intent::Fresh(0), Intent::Follows);
         match bench.ask(None, request, intent, row((index + 1).to_string())).await {
             Ok(turn) => {
-                lineage.add(index, &transcript, turn.prompt_tokens);
+                lineage.add(index, &fingerprints, turn.prompt_tokens);
                 last = Some((index, turn));
             }
             // One refused request says nothing about the others.
-            Err(Halt::Failed) if !bench.executor.witness.saw_it_fall => {}
+            Err(Halt::Failed(_)) if !bench.executor.witness.saw_it_fall => {}
             Err(halt) => return Err(halt),
         }
     }
@@ -62,12 +75,10 @@ fn request_of(mut fields: Map<String, Value>) -> Request {
     Request { messages, fields, max_tokens: 1, ..Request::default() }
 }
 
-async fn recall_turn(bench: &Bench<'_, '_>, body: Map<String, Value>, prompt_tokens: u64) -> Turn {
-    let request = request_of(body);
-    let rendered = bench.executor.server.render(&request).await;
+fn unrendered(request: Request, prompt_tokens: u64) -> Turn {
     Turn {
         request,
-        rendered,
+        rendered: None,
         prompt_tokens,
         output: Output::default(),
         output_tokens: None,
@@ -89,48 +100,45 @@ pub fn without_prompt_text(failure: &Failure, excerpts: bool) -> String {
 /// Finds the conversation that a request belongs to, when several are interleaved.
 #[derive(Default)]
 struct Lineage {
-    /// The latest request to begin with these parts, and whether they were all of it.
-    by_prefix: HashMap<u64, (usize, bool)>,
-    /// The latest request to hold this part anywhere.
-    by_part: HashMap<u64, usize>,
+    /// The latest request to begin with these runs of text.
+    by_prefix: HashMap<u64, usize>,
+    /// The latest request to hold this run anywhere.
+    by_run: HashMap<u64, usize>,
     prompt_tokens: BTreeMap<usize, u64>,
 }
 
-fn prefixes(transcript: &Transcript) -> impl Iterator<Item = u64> {
-    transcript.fingerprints().scan(0, |chain, (part, _)| {
-        *chain = mix((*chain, part));
+fn prefixes(runs: &[(u64, usize)]) -> impl Iterator<Item = u64> {
+    runs.iter().scan(0, |chain, (run, _)| {
+        *chain = mix((*chain, run));
         Some(*chain)
     })
 }
 
 impl Lineage {
-    fn add(&mut self, index: usize, transcript: &Transcript, prompt_tokens: u64) {
-        self.by_prefix.extend(
-            prefixes(transcript)
-                .enumerate()
-                .map(|(at, prefix)| (prefix, (index, at + 1 == transcript.parts()))),
-        );
-        self.by_part.extend(transcript.fingerprints().map(|(part, _)| (part, index)));
+    fn add(&mut self, index: usize, runs: &[(u64, usize)], prompt_tokens: u64) {
+        self.by_prefix.extend(prefixes(runs).map(|prefix| (prefix, index)));
+        self.by_run.extend(runs.iter().map(|&(run, _)| (run, index)));
         self.prompt_tokens.insert(index, prompt_tokens);
     }
 
-    fn parent_of(&self, transcript: &Transcript) -> Option<usize> {
+    /// The request with most of the later text, in case something near the top has changed, and the
+    /// one with the longest prefix in common.
+    fn candidates(&self, runs: &[(u64, usize)]) -> Vec<usize> {
         let known: Vec<_> =
-            prefixes(transcript).map_while(|prefix| self.by_prefix.get(&prefix)).collect();
-        if let Some(&&(extended, true)) = known.last() {
-            return Some(extended);
-        }
-        // Something near the top has changed, so the parts after it must say where this comes from.
+            prefixes(runs).map_while(|prefix| self.by_prefix.get(&prefix).copied()).collect();
         let mut votes: HashMap<usize, usize> = HashMap::new();
-        for (part, bytes) in transcript.fingerprints().skip(known.len()) {
-            if let Some(&index) = self.by_part.get(&part) {
-                *votes.entry(index).or_default() += bytes;
-            }
+        for (index, bytes) in runs[known.len()..]
+            .iter()
+            .filter_map(|(run, bytes)| Some((*self.by_run.get(run)?, bytes)))
+        {
+            *votes.entry(index).or_default() += bytes;
         }
         let voted =
             votes.into_iter().max_by_key(|&(index, bytes)| (bytes, index)).map(|(index, _)| index);
-        voted
-            .or(known.last().map(|&&(index, _)| index))
-            .or_else(|| self.prompt_tokens.keys().next_back().copied())
+        let latest = self.prompt_tokens.keys().next_back();
+        let mut candidates: Vec<_> =
+            voted.into_iter().chain(known.last().or(latest).copied()).collect();
+        candidates.dedup();
+        candidates
     }
 }

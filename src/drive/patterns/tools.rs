@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::bench::{Bench, Halt, Turn, row};
 use super::blame::Intent;
 
-use crate::record::Purpose;
+use crate::record::{Failure, FailureKind, Purpose};
 use crate::server::{Output, Request};
 
 const ASK: &str = "Use the tool to book a large room on the north wing for the morning.";
@@ -31,7 +31,7 @@ fn definition() -> Value {
 pub async fn run(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
     // Definitions go at the top of the prompt, so no earlier context can be shared.
     match call(bench, TRIAL_DEPTH).await {
-        Err(Halt::Failed) if !bench.executor.witness.saw_it_fall => {
+        Err(Halt::Failed(Some(failure))) if is_refusal(&failure) => {
             return Err(Halt::NotApplicable("the server refuses tools".into()));
         }
         tried => tried?,
@@ -52,6 +52,15 @@ pub async fn run(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
     let Some(reordered) = with_other_order(&called.output) else { return Ok(()) };
     let request = called.followed_by(reordered, result, request);
     bench.ask(Some(&context), request, Intent::Follows(&emitted), row("re-sorted")).await.map(drop)
+}
+
+/// llama.cpp answers 500 when it lacks a template or a parser for tools, and for real faults too.
+fn is_refusal(failure: &Failure) -> bool {
+    let about_tools = ["tool", "jinja", "template", "grammar", "pars"]
+        .iter()
+        .any(|word| failure.message.to_lowercase().contains(word));
+    failure.kind == FailureKind::Other
+        && (about_tools || matches!(failure.http_status, Some(400..=499 | 501)))
 }
 
 async fn call(

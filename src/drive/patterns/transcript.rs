@@ -13,10 +13,17 @@ use crate::text;
 
 /// Shown on each side of a difference.
 const EXCERPT_BYTES: usize = 32;
+const SENTENCE_ENDS: [char; 3] = ['\n', '.', ','];
+/// On average.
+const SENTENCES_IN_A_RUN: u64 = 8;
 /// The fields besides the messages that a template renders, as a rule before them.
 const RENDERED_FIELDS: [&str; 3] = ["tools", "chat_template_kwargs", "reasoning_effort"];
 
-pub struct Transcript(Vec<Part>);
+pub struct Transcript {
+    parts: Vec<Part>,
+    /// A template may drop all of this.
+    pub reasoning_bytes: usize,
+}
 
 struct Part {
     place: String,
@@ -32,39 +39,71 @@ impl Transcript {
         let field = |name: &str| {
             Some(Part { place: format!("`{name}`"), text: request.fields.get(name)?.to_string() })
         };
-        let mut transcript = Self(RENDERED_FIELDS.into_iter().filter_map(field).collect());
+        let mut transcript = Self {
+            parts: RENDERED_FIELDS.into_iter().filter_map(field).collect(),
+            reasoning_bytes: 0,
+        };
         request.messages.iter().for_each(|message| transcript.push(message));
         transcript
     }
 
     pub fn push(&mut self, message: &Value) {
-        let number =
-            self.0.len() + 1 - self.0.iter().take_while(|part| part.place.starts_with('`')).count();
+        let number = self.parts.len() + 1
+            - self.parts.iter().take_while(|part| part.place.starts_with('`')).count();
         let role = text::excerpt(message["role"].as_str().unwrap_or_default(), 16);
         let mut text = String::new();
         // In the order in which a model writes them.
-        for key in ["reasoning_content", "reasoning", "thinking", "content", "tool_calls"] {
-            flatten(&message[key], &mut text);
-        }
-        self.0.push(Part { place: format!("message {number} ({role})"), text });
-    }
-
-    pub fn parts(&self) -> usize {
-        self.0.len()
+        ["reasoning_content", "reasoning", "thinking"]
+            .iter()
+            .for_each(|key| flatten(&message[key], &mut text));
+        let apart = text.len();
+        ["content", "tool_calls"].iter().for_each(|key| flatten(&message[key], &mut text));
+        self.reasoning_bytes += text.find("</think>").unwrap_or(0).max(apart);
+        self.parts.push(Part { place: format!("message {number} ({role})"), text });
     }
 
     pub fn bytes(&self) -> usize {
-        self.0.iter().map(|part| part.text.len()).sum()
+        self.parts.iter().map(|part| part.text.len()).sum()
     }
 
-    /// Each part's hash and length.
-    pub fn fingerprints(&self) -> impl Iterator<Item = (u64, usize)> {
-        self.0.iter().map(|part| (mix(&part.text), part.text.len()))
+    /// The hash and length of each run of sentences. The text itself decides where a run ends, so
+    /// that a change in one leaves the others as they were.
+    pub fn fingerprints(&self) -> Vec<(u64, usize)> {
+        let mut runs = Vec::new();
+        for part in &self.parts {
+            let mut run = (0, 0);
+            for sentence in part.text.split_inclusive(SENTENCE_ENDS) {
+                let hash = mix(sentence);
+                run = (hash ^ u64::rotate_left(run.0, 7), run.1 + sentence.len());
+                runs.extend(
+                    hash.is_multiple_of(SENTENCES_IN_A_RUN).then(|| std::mem::take(&mut run)),
+                );
+            }
+            runs.extend(Some(run).filter(|&(_, bytes)| bytes > 0));
+        }
+        runs
+    }
+
+    /// How much of this text `next` has too, before their first difference or after it.
+    pub fn bytes_kept_in(&self, next: &Self) -> usize {
+        let Some(parting) = self.parting(next) else { return self.bytes() };
+        let before = self.bytes_before(parting);
+        before + ((self.bytes() - before) as f64 * self.share_recurring_in(next, parting)) as usize
+    }
+
+    /// The last few words of plain text that two transcripts share.
+    pub fn words_before(&self, Parting(index, offset): Parting) -> Option<&str> {
+        let texts = self.parts[..index]
+            .iter()
+            .map(|part| part.text.as_str())
+            .chain([&self.parts[index].text[..offset]]);
+        let text = texts.map(str::trim).rfind(|text| text.len() >= 2 * EXCERPT_BYTES)?;
+        Some(&text[text.floor_char_boundary(text.len() - 2 * EXCERPT_BYTES)..])
     }
 
     /// None if `next` has all of these parts, unchanged.
     pub fn parting(&self, next: &Self) -> Option<Parting> {
-        self.0.iter().enumerate().find_map(|(index, part)| match next.0.get(index) {
+        self.parts.iter().enumerate().find_map(|(index, part)| match next.parts.get(index) {
             Some(other) if other.place == part.place => (other.text != part.text)
                 .then(|| Parting(index, common_prefix(&part.text, &other.text))),
             _ => Some(Parting(index, 0)),
@@ -72,7 +111,7 @@ impl Transcript {
     }
 
     pub fn bytes_before(&self, Parting(index, offset): Parting) -> usize {
-        self.0.iter().take(index).map(|part| part.text.len()).sum::<usize>() + offset
+        self.parts.iter().take(index).map(|part| part.text.len()).sum::<usize>() + offset
     }
 
     /// The share of the text after the parting that `next` has too, and so computes a second time.
@@ -88,16 +127,16 @@ impl Transcript {
 
     fn sentences_from(&self, Parting(index, offset): Parting) -> impl Iterator<Item = &str> {
         let texts = self
-            .0
+            .parts
             .iter()
             .enumerate()
             .skip(index)
             .map(move |(at, part)| &part.text[if at == index { offset } else { 0 }..]);
-        texts.flat_map(|text| text.split_inclusive(['\n', '.', ',']))
+        texts.flat_map(|text| text.split_inclusive(SENTENCE_ENDS))
     }
 
     pub fn difference(&self, next: &Self, Parting(index, offset): Parting) -> Difference {
-        let (was, now) = (&self.0[index], next.0.get(index).map_or("", |part| &part.text));
+        let (was, now) = (&self.parts[index], next.parts.get(index).map_or("", |part| &part.text));
         difference(Layer::Client, &was.place, &was.text, now, offset)
     }
 }
@@ -135,8 +174,19 @@ pub fn difference(layer: Layer, place: &str, was: &str, now: &str, offset: usize
         Regex::new(r"\d\d?:\d\d|\d{4}-\d\d-\d\d|\b1\d{9}").expect("a valid pattern")
     });
     let around = |text: &str| {
-        let near = &text[text.floor_char_boundary(offset.saturating_sub(EXCERPT_BYTES))
-            ..text.floor_char_boundary(offset + EXCERPT_BYTES)];
+        let (start, end) = (
+            text.floor_char_boundary(offset.saturating_sub(EXCERPT_BYTES)),
+            text.floor_char_boundary(offset + EXCERPT_BYTES),
+        );
+        // A part of a key would not be known for one and hidden, so only whole words are shown.
+        let in_a_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
+        let mut near = &text[start..end];
+        if text[..start].ends_with(in_a_word) {
+            near = near.trim_start_matches(in_a_word);
+        }
+        if text[end..].starts_with(in_a_word) {
+            near = near.trim_end_matches(in_a_word);
+        }
         text::printable(&near.replace('\n', "\\n"))
     };
     let in_a_number = was[offset..].starts_with(|c: char| c.is_ascii_digit());

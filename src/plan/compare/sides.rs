@@ -103,6 +103,7 @@ impl Sides {
                 patterns: Vec::new(),
                 setup: BTreeMap::new(),
                 launch: Vec::new(),
+                trials: Vec::new(),
             };
             import::read_series(path)?.into_iter().map(side).collect()
         };

@@ -9,7 +9,7 @@ mod timeline;
 
 pub use chart::*;
 pub use front::of_ranking;
-pub use grids::{Grid, Patterns};
+pub use grids::{Grid, Patterns, Tone};
 
 use crate::analysis::compare::Comparison;
 use crate::analysis::run::RunResult;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::analysis::Outcome;
 use crate::analysis::cache::CacheResult;
-use crate::report::figures::{Measured, Patterns};
+use crate::report::figures::{Measured, Patterns, Tone};
 use crate::report::page::{Page, Table, clipped};
 use crate::text::{duration, grouped, short_depth};
 
@@ -18,7 +18,7 @@ pub fn page(results: &[Measured]) -> Page {
         (a.pattern, &a.case, a.depth).cmp(&(b.pattern, &b.case, b.depth))
     });
     let mut words = BTreeMap::<_, BTreeSet<_>>::new();
-    for (_, cell) in &rows {
+    for (_, cell) in rows.iter().filter(|(_, cell)| cell.tone() != Tone::Unknown) {
         words.entry((cell.pattern, &cell.case, cell.depth)).or_default().insert(cell.tone().name());
     }
     let differing = words.iter().filter(|(_, tones)| tones.len() > 1);
@@ -32,6 +32,12 @@ pub fn page(results: &[Measured]) -> Page {
         }
         _ => "No result fails the cache test, but not every one could be judged.".into(),
     };
+    let losing = BTreeSet::from_iter(
+        rows.iter().filter(|(_, cell)| cell.tone() == Tone::Bad).map(|(name, _)| name.as_str()),
+    );
+    if !losing.is_empty() && !outcomes.contains(&Outcome::Failed) {
+        verdict = format!("The cache is lost in places for {}.", Vec::from_iter(losing).join(", "));
+    }
     if !differing.is_empty() {
         let names: Vec<_> = differing.iter().map(ToString::to_string).collect();
         verdict += &format!(" They differ in {}.", names.join(", "));

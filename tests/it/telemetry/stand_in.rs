@@ -33,7 +33,16 @@ impl StandIn {
         let stand_in = Self(Arc::new(tempfile::tempdir().unwrap()));
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/telemetry/nvml.c");
         let mut compiler = Command::new("cc");
-        compiler.args(["-shared", "-fPIC", "-o", "libnvidia-ml.so.1", source]);
+        compiler.args([
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            "-shared",
+            "-fPIC",
+            "-o",
+            "libnvidia-ml.so.1",
+            source,
+        ]);
         assert!(compiler.current_dir(stand_in.0.path()).status().unwrap().success());
         stand_in.set(Duration::ZERO, load);
         stand_in
