@@ -7,7 +7,7 @@ use regex::Regex;
 pub const REDACTED: &str = "<redacted>";
 
 /// A flag's or a variable's name that says that its value is secret.
-const SECRET_NAME: &str = r"(?i:[\w-]*(?:api[-_]?key|[-_]key|[-_]token|secret|password|passwd))";
+const SECRET_NAME: &str = r"(?i:[\w-]*(?:key|token|secret|password|passwd|authorization))";
 
 /// Replaces known secret values wherever they turn up, such as in a server's error or log.
 #[derive(Clone, Debug, Default)]
@@ -46,8 +46,7 @@ impl Redactor {
 
 pub fn is_secret_name(name: &str) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(&format!("^(?:-hft|(?i:key|token|authorization)|{SECRET_NAME})$"))
-            .expect("a valid pattern")
+        Regex::new(&format!("^(?:-hft|{SECRET_NAME})$")).expect("a valid pattern")
     });
     NAME.is_match(name)
 }
@@ -81,13 +80,15 @@ pub fn in_words(words: &[String]) -> Vec<(String, String)> {
     found
 }
 
-/// The password of a URL as it was typed, with or without a scheme.
+/// The password of a URL as it was typed, or the user's name where it stands alone as a key.
 pub fn url_password(url: &str) -> Option<&str> {
     let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
-    let (user_info, _) = rest.rsplit_once('@')?;
-    let (user, password) = user_info.split_once(':')?;
-    // An image digest, `name:tag@sha256:…`, has the same shape.
-    (!user.contains(['/', ' ']) && !rest.contains("@sha256:")).then_some(password)
+    // An image's digest, `name:tag@sha256:…`, has the same shape.
+    let (user_info, _) = rest.rsplit_once('@').filter(|_| !rest.contains("@sha256:"))?;
+    let (user, password) = user_info.split_once(':').unwrap_or((user_info, ""));
+    let secret =
+        if password.is_empty() { url.starts_with("http").then_some(user)? } else { password };
+    (!user.contains(['/', ' '])).then_some(secret)
 }
 
 #[cfg(test)]
@@ -106,6 +107,10 @@ mod tests {
         assert_eq!(secrets_of("docker run -e HF_TOKEN=one image"), ["one"]);
         assert_eq!(secrets_of("ssh box 'server --api-key one -np 1'"), ["one"]);
         assert_eq!(secrets_of("fetch https://me:one@example.com/x"), ["one"]);
+        assert_eq!(
+            secrets_of("env AUTHKEY=one fetch http://two@example.com ssh me@box"),
+            ["one", "two"]
+        );
         assert!(
             secrets_of("server --max-total-tokens 9 --api-key-file keys --tokenizer t").is_empty()
         );

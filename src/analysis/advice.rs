@@ -3,21 +3,23 @@
 use crate::record::{Dialect, Identity};
 use crate::text::grouped;
 
-/// How to make room for a prompt and reply of `needed` tokens.
-pub fn larger_window(server: &Identity, needed: u64) -> String {
+/// How to make room for a prompt and reply of `needed` tokens on each stream.
+pub fn larger_window(server: &Identity, needed: u64, streams: u64) -> String {
     let size = needed.next_multiple_of(1024);
-    if let Some(trained) = server
-        .trained_window
-        .filter(|&trained| server.window.is_some_and(|window| window >= trained))
-    {
+    if let Some(trained) = server.trained_window.filter(|&trained| {
+        needed > trained && server.window.is_some_and(|window| window >= trained)
+    }) {
         return format!(
             "The model itself was trained for {} tokens, so use a model with a longer context.",
             grouped(trained)
         );
     }
     match server.dialect {
-        Dialect::LlamaCpp | Dialect::IkLlamaCpp if server.slots.is_some_and(|slots| slots > 1) => {
-            format!("Start llama-server with -c {size} -np 1: slots divide or share the window.")
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp if streams > 1 || server.slots > Some(1) => {
+            format!(
+                "Start llama-server with -c {} -np {streams}: slots divide or share the window.",
+                size * streams
+            )
         }
         Dialect::LlamaCpp | Dialect::IkLlamaCpp => format!("Start llama-server with -c {size}."),
         Dialect::Vllm => format!("Start vLLM with --max-model-len {size}."),

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::recall::{self, AnswerLimit};
-use crate::record::{FailureKind, Ladder, Limit, MAX_DEPTH, Role, Sample, Target, Visit};
+use crate::record::{Failure, FailureKind, Ladder, Limit, MAX_DEPTH, Role, Sample, Target, Visit};
 
 /// Servers differ by a token or two in whether the last position of the window may be used.
 const EDGE: u64 = 4;
@@ -33,6 +33,7 @@ pub struct Bounds {
 pub struct Wall {
     pub depth: u64,
     pub kind: FailureKind,
+    confirmed: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,8 +64,17 @@ impl Bounds {
             .collect();
         let advertised = visit.identity.as_ref().and_then(|server| server.window);
         let windows = advertised.into_iter().chain(window_shown_by(&cuts)).map(Limit::Window);
-        let limits: Vec<_> =
-            failed().filter_map(|(_, failure)| failure.limit).chain(windows).collect();
+        let walls = standing_walls(ladder, visit);
+        // One error, or one reply that ends a little early, may be chance. A refusal or a cut is not.
+        let is_proof = |failure: &Failure, sample: &Sample| {
+            failure.kind == FailureKind::Truncated
+                || (failure.kind == FailureKind::Overflow
+                    && (sample.reply.is_none() || advertised.is_some()))
+        };
+        let confirmed =
+            walls.len() > 1 || walls.iter().any(|(sample, failure)| is_proof(failure, sample));
+        let quoted = walls.iter().filter(|_| confirmed).filter_map(|(_, failure)| failure.limit);
+        let limits: Vec<_> = quoted.chain(windows).collect();
         let exact = visit.identity.as_ref().is_some_and(|server| server.counts_exactly);
         let deepest_under = |limit: &Limit| match *limit {
             Limit::Window(window) => {
@@ -73,7 +83,7 @@ impl Bounds {
             Limit::Prompt(prompt) => prompt.saturating_sub(margin(prompt, exact)),
         };
         let timed_out = failed().filter(|(_, failure)| failure.kind == FailureKind::GatewayTimeout);
-        let walls = failed().filter(|(sample, _)| is_wall(ladder, sample));
+
         let mut bounds = Self {
             fits: 0,
             limit: limits.iter().map(deepest_under).min(),
@@ -82,7 +92,12 @@ impl Bounds {
                 .map(|&(Limit::Window(tokens) | Limit::Prompt(tokens))| tokens)
                 .min(),
             wall: walls
-                .map(|(sample, failure)| Wall { depth: sample.aim(), kind: failure.kind })
+                .iter()
+                .map(|(sample, failure)| Wall {
+                    depth: sample.aim(),
+                    kind: failure.kind,
+                    confirmed,
+                })
                 .min_by_key(|wall| wall.depth),
             stride: timed_out
                 .map(|(sample, _)| sample.new_tokens() / 2)
@@ -138,6 +153,7 @@ impl Bounds {
         let goal = target.tokens().unwrap_or(u64::MAX);
         let allowed = goal.min(self.limit.unwrap_or(u64::MAX));
         match self.wall.filter(|wall| wall.depth <= allowed) {
+            Some(wall) if !wall.confirmed => Aim::Probe(wall.depth),
             Some(wall)
                 if is_close(
                     self.fits,
@@ -216,9 +232,30 @@ pub fn is_fatal(ladder: &Ladder, sample: &Sample) -> bool {
     };
     match failure.kind {
         FailureKind::Overflow | FailureKind::Truncated => false,
+        FailureKind::Crashed | FailureKind::Stalled => true,
+        // The stage's speeds stand, and its recall is unknown.
+        _ if matches!(sample.step.role, Role::Recall(_)) => false,
         FailureKind::GatewayTimeout => ladder.cold || sample.new_tokens() / 2 < LEAST_STRIDE,
         _ => true,
     }
+}
+
+/// The failures that no later climb has got past.
+fn standing_walls<'a>(ladder: &Ladder, visit: &'a Visit) -> Vec<(&'a Sample, &'a Failure)> {
+    let (mut walls, mut passed) = (Vec::new(), None);
+    for sample in visit.samples.iter().rev() {
+        match &sample.failure {
+            None if sample.step.role == Role::Climb => passed = passed.max(Some(sample.aim())),
+            Some(failure)
+                if is_wall(ladder, sample)
+                    && (passed < Some(sample.aim()) || failure.kind == FailureKind::Truncated) =>
+            {
+                walls.push((sample, failure))
+            }
+            _ => {}
+        }
+    }
+    walls
 }
 
 fn is_wall(ladder: &Ladder, sample: &Sample) -> bool {
@@ -233,6 +270,13 @@ fn is_wall(ladder: &Ladder, sample: &Sample) -> bool {
     }
 }
 
+fn has_nothing_to_do_with_depth(sample: &Sample) -> bool {
+    sample
+        .failure
+        .as_ref()
+        .is_some_and(|failure| matches!(failure.http_status, Some(401 | 403 | 429 | 503)))
+}
+
 pub fn follows_the_climb(role: Role) -> bool {
     matches!(role, Role::Sample | Role::Recall(_) | Role::Recheck | Role::Control)
 }
@@ -243,7 +287,7 @@ pub fn is_barred(ladder: &Ladder, visit: &Visit, stage: usize) -> bool {
         visit.samples.iter().filter(|sample| sample.step.stage.is_some_and(|other| other <= stage));
     up_to_here.filter(|sample| is_fatal(ladder, sample)).any(|sample| {
         ladder.targets[stage] != Target::MAX
-            || sample.failed_with(FailureKind::Unauthorized)
+            || has_nothing_to_do_with_depth(sample)
             || (sample.step.stage == Some(stage) && follows_the_climb(sample.step.role))
     })
 }

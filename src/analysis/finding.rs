@@ -58,6 +58,7 @@ pub enum Kind {
     NotApplicable,
     FieldDropped,
     CorpusExhausted,
+    RecallUnknown,
     RecallNotApplicable,
     NotMeasured,
     Telemetry,

@@ -62,7 +62,8 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 /// Until the first token, as a user waits for it.
 pub fn first_token_seconds(reply: &Reply) -> Option<Figure> {
     // A burst's first token waited for its last, unless the whole reply took no time to make.
-    let held_back = reply.client.burst && reply.server.decode_s.is_none_or(|decode| decode > 0.02);
+    let held_back = (reply.client.burst || reply.client.late_start)
+        && reply.server.decode_s.is_none_or(|decode| decode > 0.02);
     reply.client.first_token_s.filter(|_| !held_back).map(|seconds| Source::Client.of(seconds))
 }
 

@@ -7,7 +7,7 @@ use super::ceiling::is_close;
 use crate::record::{Position, Role, Sample, Target, Visit};
 
 /// Enough for the question said back as a sentence.
-const ANSWER_TOKENS: u64 = 48;
+pub const ANSWER_TOKENS: u64 = 48;
 const THINKING_TOKENS: u64 = 1024;
 
 /// Null is unknown: not asked, or the model ran out of room to think.

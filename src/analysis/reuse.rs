@@ -119,7 +119,7 @@ impl StageReuse {
             .stage(stage)
             .rfind(|sample| sample.step.role == Role::Climb && sample.failure.is_none());
         let is_cold = |sample: &&Sample| {
-            sample.failure.is_none() && sample.sent.expected_cache_n * 4 <= sample.depth()
+            seconds(sample).is_some() && sample.sent.expected_cache_n * 4 <= sample.depth()
         };
         let stopwatch = climb.and_then(|climb| {
             let cold = visit
@@ -210,6 +210,7 @@ impl StageReuse {
                 if reply.counts_inferred { Source::Inferred } else { Source::Server }
                     .of((depth - cached) as f64),
             ),
+            None if may_be_prefilled(sample) => None,
             None => match self.inferred(sample) {
                 Some(Reuse::Lost) => Some(depth),
                 Some(Reuse::Full) => Some(sample.new_tokens()),
@@ -238,8 +239,13 @@ impl StageReuse {
     }
 }
 
+/// A gateway may give up on a request that the server goes on to prefill.
+fn may_be_prefilled(sample: &Sample) -> bool {
+    sample.retries.iter().any(|retry| retry.http_status == 503)
+}
+
 fn seconds(sample: &Sample) -> Option<f64> {
-    let reply = sample.accepted()?;
+    let reply = sample.accepted().filter(|_| !may_be_prefilled(sample))?;
     // A reply of a few tokens may come at once without hiding any time that matters here.
     let is_brief = reply.output_tokens.is_some_and(|made| made < rates::LEAST_TIMED_TOKENS);
     rates::prefill_seconds(reply)

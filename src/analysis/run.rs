@@ -42,11 +42,9 @@ fn outcome(record: &Record, rows: &[StageRow]) -> Outcome {
     let failed = rows.iter().any(|row| !matches!(row.status, Status::Ok | Status::Skipped));
     if abandoned().any(|failure| failure.kind == FailureKind::ModelNotChosen) {
         Outcome::Misused
-    } else if began_a_stage
-        && (failed || abandoned().next().is_some() || has(rows, Kind::Expectation))
-    {
+    } else if began_a_stage && (failed || has(rows, Kind::Expectation)) {
         Outcome::Failed
-    } else if rows.iter().any(|row| row.effective_depth.is_some()) {
+    } else if abandoned().next().is_none() && rows.iter().any(|row| row.effective_depth.is_some()) {
         Outcome::Passed
     } else {
         Outcome::Unmeasured
@@ -81,6 +79,10 @@ fn headline(record: &Record, rows: &[StageRow]) -> String {
         (any(Status::Crashed), "the server crashed"),
         (any(Status::Stalled), "the server stalled"),
         (any(Status::Failed), "a request failed"),
+        (
+            record.visits.values().any(|visit| visit.abandoned.is_some()),
+            "the server could not be reached again",
+        ),
         (unfinished, "the run is not finished"),
         (has(rows, Kind::Truncation), "the server cuts longer prompts"),
         (has(rows, Kind::Overflow), "the server's window is too small"),

@@ -122,6 +122,13 @@ pub fn rows(record: &Record, id: VisitId) -> Vec<StageRow> {
     let bounds = Bounds::of(ladder, visit);
     let stages = (0..ladder.targets.len()).map(|index| Stage::new(ladder, visit, &bounds, index));
     let mut rows: Vec<_> = stages.map(|stage| StageRow { round, ..stage.row() }).collect();
+    let stopped_at = rows
+        .iter()
+        .position(|row| row.status != Status::Ok)
+        .unwrap_or(rows.len().saturating_sub(1));
+    if let Some(row) = rows.get_mut(stopped_at) {
+        row.findings.extend(visit_findings::abandoned(visit));
+    }
     let about_the_visit = visit_findings::of(ladder, visit, &rows);
     if let Some(first) = rows.first_mut() {
         first.findings.extend(about_the_visit);
@@ -197,7 +204,12 @@ impl<'a> Stage<'a> {
             Some(_) => Status::Failed,
             None if self.climb.is_some() => Status::Ok,
             None if any(FailureKind::Truncated) && !found_ceiling => Status::Truncated,
-            None if self.index == 0 && self.visit.abandoned.is_some() => Status::Failed,
+            None if self.index == 0
+                && self.visit.abandoned.is_some()
+                && self.visit.identity.is_none() =>
+            {
+                Status::Failed
+            }
             None if is_first
                 && self.visit.finished
                 && !ceiling::is_barred(self.ladder, self.visit, self.index) =>

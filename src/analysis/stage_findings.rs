@@ -4,7 +4,7 @@ use super::ceiling::{self, StoppedBy};
 use super::reuse::Reuse;
 use super::stage::{Stage, StageFailure, StageRow, Status};
 use super::{Finding, Kind, advice, timing_findings};
-use crate::record::{FailureKind, Identity, Sample};
+use crate::record::{FailureKind, Identity, Role, Sample};
 use crate::text::{duration, grouped};
 
 /// What a fresh nonce still shares with any other prompt: a template's opening and system prompt.
@@ -17,8 +17,13 @@ pub fn of(stage: &Stage, row: &StageRow) -> Vec<Finding> {
             [too_long(stage, row, server), cache(stage, row, server)].into_iter().flatten(),
         );
     }
-    let others =
-        [ceiling(row), missed_depth(stage), not_cold(stage), recall(row), smaller_steps(stage)];
+    let others = [
+        ceiling(row),
+        missed_depth(stage),
+        not_cold(stage),
+        recall(stage, row),
+        smaller_steps(stage),
+    ];
     findings.extend(others.into_iter().flatten());
     if row.status == Status::Ok {
         findings.extend(timing_findings::of(stage, row));
@@ -100,8 +105,13 @@ fn too_long(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding>
         ),
         _ => String::new(),
     };
-    let remedy =
-        advice::larger_window(server, stage.ladder.deepest().unwrap_or(target) + reply + 16);
+    let streams =
+        stage.visit.samples.iter().map(|sample| sample.streams().count()).max().unwrap_or(1);
+    let remedy = advice::larger_window(
+        server,
+        stage.ladder.deepest().unwrap_or(target) + reply + 16,
+        streams as u64,
+    );
     let said = |sample: &Sample| {
         sample.failure.as_ref().map(|failure| failure.message.trim_end_matches('.').to_owned())
     };
@@ -217,7 +227,7 @@ fn not_cold(stage: &Stage) -> Option<Finding> {
     )))
 }
 
-fn recall(row: &StageRow) -> Option<Finding> {
+fn recall(stage: &Stage, row: &StageRow) -> Option<Finding> {
     let at = |answer| -> Option<String> {
         let names: Vec<_> = row
             .recall?
@@ -234,9 +244,13 @@ fn recall(row: &StageRow) -> Option<Finding> {
              something on the way may drop text."
         ))
     });
+    let mut asked =
+        stage.visit.stage(stage.index).filter(|sample| matches!(sample.step.role, Role::Recall(_)));
+    let why = asked
+        .find_map(|sample| sample.failure.as_ref())
+        .map_or("no whole answer came", |failure| failure.message.trim_end_matches('.'));
     wrong.or(at(None).map(|unknown| {
-        Kind::RecallNotApplicable
-            .with(format!("Recall at the {unknown} is unknown: no whole answer came."))
+        Kind::RecallUnknown.with(format!("Recall at the {unknown} is unknown: {why}."))
     }))
 }
 

@@ -54,7 +54,15 @@ fn burst(stage: &Stage) -> Option<Finding> {
     };
     let message = "A reply came in one burst, so the client's clock gives no decode rate or first-token time for it. A proxy may be \
                    buffering the stream (nginx: proxy_buffering off).";
-    stage.timed.iter().any(|(_, reply)| held_back(reply)).then(|| Kind::Burst.with(message))
+    let late = "Many tokens were made before the first was shown, so the client's clock gives no first-token time. The server may hide \
+                its reasoning, or a proxy may hold the start back.";
+    let starts_late =
+        |reply: &Reply| reply.client.late_start && rates::first_token_seconds(reply).is_none();
+    let any = |test: &dyn Fn(&Reply) -> bool| stage.timed.iter().any(|(_, reply)| test(reply));
+    any(&held_back)
+        .then_some(message)
+        .or(any(&starts_late).then_some(late))
+        .map(|message| Kind::Burst.with(message))
 }
 
 fn looping(stage: &Stage, row: &StageRow) -> Option<Finding> {

@@ -6,7 +6,7 @@ use crate::record::{FailureKind, Identity, Ladder, Note, Visit};
 use crate::text::{grouped, percent, sentence};
 
 pub fn of_server(visit: &Visit) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(abandoned(visit));
+    let mut findings = Vec::new();
     if let Some(server) = &visit.identity {
         findings.extend(
             [counts(visit, server), off_gpu(server), dropped_fields(server)].into_iter().flatten(),

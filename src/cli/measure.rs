@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use chrono::{Local, Utc};
 use clap::Args;
 
@@ -54,6 +54,7 @@ pub fn start(plan: &Plan, access: &AccessFlags, output: &OutputFlags) -> Result<
         arguments: job.access.public_arguments(
             std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()),
         ),
+        corpus_checksum: job.corpus.checksum(),
         host: telemetry::host(),
         plan: public,
     };
@@ -102,6 +103,11 @@ impl<'a> Job<'a> {
     }
 
     pub fn measure(&self, folder: Folder, record: Record, format: Format) -> Result<Exit> {
+        ensure!(
+            record.run.corpus_checksum == self.corpus.checksum(),
+            "the corpus {} has changed since the run began; put it back, or start a new run",
+            self.plan.ladder.corpus
+        );
         let path = folder.path().to_owned();
         let watcher = Watcher {
             display: Display::default(),
@@ -123,6 +129,9 @@ impl<'a> Job<'a> {
         watcher.display.clear();
 
         let record = journal.into_record();
+        if let Some(refusal) = record.refusal() {
+            bail!("{}", refusal.message);
+        }
         let report = Report::of(&record)?;
         let saved = save(&path, &report).and_then(|()| save_documents(&path, &record));
         if !record.is_blank() {

@@ -1,10 +1,11 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::Exit;
 use super::measure::Job;
+use super::{Exit, tell};
+use crate::analysis::compare;
 use crate::plan::{self, AccessFlags};
 use crate::record::Folder;
 use crate::report::Format;
@@ -20,6 +21,9 @@ Example:
 pub struct Resume {
     /// The result folder
     folder: PathBuf,
+    /// Run the commands that the folder names without asking
+    #[arg(long)]
+    yes: bool,
     /// What standard output holds
     #[arg(long, default_value = "table")]
     format: Format,
@@ -31,6 +35,27 @@ impl Resume {
     pub fn execute(self) -> Result<Exit> {
         let (folder, record) = Folder::reopen(&self.folder)?;
         let plan = plan::restore_secrets(&record.run.plan, &self.access)?;
+        if record.all_finished() && compare::rounds_needed(&record) <= record.rounds_of(0).count() {
+            tell("This measurement is finished, so there is nothing to resume.");
+        } else if !self.yes {
+            confirm(&plan::commands(&record.run.plan))?;
+        }
         Job::new(&plan, &self.access)?.measure(folder, record, self.format)
     }
+}
+
+/// A result folder may come from anyone.
+fn confirm(commands: &[String]) -> Result<()> {
+    if commands.is_empty() {
+        return Ok(());
+    }
+    let lines: String =
+        commands.iter().map(|line| format!("\n  {}", line.replace('\n', "\\n"))).collect();
+    tell(&format!("Resuming runs:{lines}\nGo on? [y/N]"));
+    let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+    ensure!(
+        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
+        "nothing was run; answer y, or pass --yes"
+    );
+    Ok(())
 }

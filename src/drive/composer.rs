@@ -37,6 +37,8 @@ pub struct Composer {
     /// The last accepted prompt of each conversation and stream, with the server's count.
     accepted: HashMap<(u32, usize), Counted>,
     calibration: Calibration,
+    /// The count that last taught the calibration, and what it was before.
+    before_last_lesson: Option<(u64, Calibration)>,
 }
 
 pub struct Composed {
@@ -65,6 +67,7 @@ impl Composer {
             base: None,
             accepted: HashMap::new(),
             calibration: Calibration::new(corpus.own.is_empty()),
+            before_last_lesson: None,
         }
     }
 
@@ -104,12 +107,16 @@ impl Composer {
     ) -> Result<Composed, Failure> {
         let key = (step.conversation, stream);
         let last = self.accepted.get(&key).cloned();
-        let anchor = last.clone().or(self.base.clone());
+        let opening = self.opening(key);
+        let anchor = last
+            .clone()
+            .or_else(|| self.nearest(step.size, &opening).filter(|_| !server.counts_exactly()))
+            .or(self.base.clone());
         let end = match step.size {
             Size::Document(bytes) => self.document.boundary(bytes),
-            Size::Depth(_) => last.as_ref().map_or(0, |last| last.prompt.end),
+            Size::Depth(_) => anchor.as_ref().map_or(0, |anchor| anchor.prompt.end),
         };
-        let prompt = Prompt { opening: self.opening(key), end, question: self.question() };
+        let prompt = Prompt { opening, end, question: self.question() };
         let scale = self.calibration.scale;
         let mut fitter = Fitter::new(server, &mut self.document, scale);
         let mut counted = match &anchor {
@@ -154,10 +161,34 @@ impl Composer {
             None => Prediction::None,
             Some(_) if exact => Prediction::Exact,
             Some(anchor) => Prediction::Within(
-                ((counted.tokens - anchor.tokens).abs() * self.calibration.doubt()) as u64,
+                self.calibration.doubt((counted.tokens - anchor.tokens).abs()) as u64,
             ),
         };
         Ok(Composed { text, sent, prediction, fact, key, counted, anchor, scale })
+    }
+
+    /// The confirmed prompt closest in size, under another nonce. An estimate's error grows with the
+    /// distance from it, and two nonces differ by only a token or two.
+    fn nearest(&self, size: Size, opening: &str) -> Option<Counted> {
+        let distance = |known: &&Counted| match size {
+            Size::Depth(depth) => depth.abs_diff(known.tokens as u64),
+            Size::Document(bytes) => bytes.abs_diff(known.prompt.end) as u64,
+        };
+        let known = self.accepted.values().chain(&self.base).min_by_key(distance)?;
+        Some(Counted {
+            prompt: Prompt { opening: opening.to_owned(), ..known.prompt.clone() },
+            tokens: known.tokens,
+        })
+    }
+
+    /// A prompt was cut to this count, so an earlier one with the same count was cut as well.
+    pub fn distrust(&mut self, count: u64) {
+        self.accepted.retain(|_, known| known.tokens as u64 != count);
+        if let Some((_, earlier)) =
+            self.before_last_lesson.take_if(|(taught_by, _)| *taught_by == count)
+        {
+            self.calibration = earlier;
+        }
     }
 
     /// The server took the whole prompt. `depth` is its own count, if it gave one.
@@ -171,6 +202,7 @@ impl Composer {
             !sent.exact && depth.is_some() && anchor.prompt.end < counted.prompt.end
         }) {
             let ours = (counted.tokens - anchor.tokens) / scale;
+            self.before_last_lesson = Some((confirmed.tokens as u64, self.calibration));
             self.calibration.learn(ours, confirmed.tokens - anchor.tokens);
         }
         self.base.get_or_insert_with(|| confirmed.clone());

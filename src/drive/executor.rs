@@ -10,8 +10,10 @@ use super::composer::{Composed, Composer};
 use super::verify::{Prediction, Verifier};
 use super::witness::Witness;
 use super::{Driver, Stop, overlap};
-use crate::analysis::rates;
-use crate::record::{Event, Failure, FailureKind, Note, Role, Sample, Sent, Size, Step, VisitId};
+use crate::analysis::{rates, recall};
+use crate::record::{
+    Dialect, Event, Failure, FailureKind, Identity, Note, Role, Sample, Sent, Size, Step, VisitId,
+};
 use crate::server::{Exchange, Output, Patience, Request, Server};
 
 /// Most servers are silent through a prefill, and may be loading a model as well.
@@ -104,10 +106,13 @@ impl<'a> Executor<'a> {
                 .fact
                 .as_ref()
                 .and_then(|fact| is_right(&sample, fact.is_in(output.answer())));
-            if let Some(reply) =
-                sample.reply.as_ref().filter(|_| !sample.failed_with(FailureKind::Truncated))
-            {
-                self.composer.accept(composed, reply.prompt_tokens);
+            match (
+                sample.reply.as_ref().map(|reply| reply.prompt_tokens),
+                sample.failed_with(FailureKind::Truncated),
+            ) {
+                (Some(Some(counted)), true) => self.composer.distrust(counted),
+                (Some(counted), _) => self.composer.accept(composed, counted),
+                (None, _) => {}
             }
             samples.push(sample);
         }
@@ -150,7 +155,7 @@ impl<'a> Executor<'a> {
             Event::RequestStarted { step: step.clone(), sent: first.sent.clone() },
         )?;
         let patience = self.patience(step, outgoing);
-        let exchanges = loop {
+        let mut exchanges = loop {
             let watch = |progress| journal.observer.on_progress(progress);
             let exchanges = match outgoing {
                 [only] => vec![self.server.generate_alone(&only.request, patience, &watch).await],
@@ -176,16 +181,42 @@ impl<'a> Executor<'a> {
             }
         };
         if let (false, Ok((reply, _))) = (self.answered, &exchanges[0].result) {
-            self.answered = true;
             let identity = self.server.identify(reply).await;
-            self.verifier.window = identity.window;
-            journal.write(self.id, Event::Server(identity))?;
+            if let Some(failure) = self.change_since_before(&identity) {
+                exchanges[0].result = Err(failure);
+            } else {
+                (self.answered, self.verifier.window) = (true, identity.window);
+                journal.write(self.id, Event::Server(identity))?;
+            }
         }
         Ok(outgoing
             .iter()
             .zip(exchanges)
             .map(|(outgoing, exchange)| self.judge(step, outgoing, exchange))
             .collect())
+    }
+
+    /// Rows of two builds or models must never stand under one name.
+    fn change_since_before(&self, now: &Identity) -> Option<Failure> {
+        let record = self.driver.journal.record();
+        let launched_alike = record
+            .rounds_of(self.id.variant)
+            .filter(|(_, visit)| visit.fallback == record.visit(self.id).fallback);
+        let before = launched_alike.into_iter().find_map(|(_, visit)| visit.identity.as_ref())?;
+        // A gateway's fingerprint may differ from one replica to the next.
+        let name = |server: &Identity| {
+            let build = server.build.clone().filter(|_| server.dialect != Dialect::Openai);
+            [Some(server.dialect.to_string()), build, server.model.clone()]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(" ")
+        };
+        let (was, is) = (name(before), name(now));
+        let message = format!(
+            "the server has changed: it was {was} and is now {is}; bring the first back, or start a new run"
+        );
+        (was != is).then(|| Failure::new(FailureKind::ServerChanged, message))
     }
 
     fn patience(&self, step: &Step, outgoing: &[Outgoing]) -> Patience {
@@ -263,8 +294,9 @@ impl<'a> Executor<'a> {
     }
 }
 
-/// Unknown if the request failed, or if the model was still thinking when its room ran out.
+/// Unknown if the request failed, or if the model ran out of room to think or to answer.
 pub fn is_right(sample: &Sample, holds_the_fact: bool) -> Option<bool> {
     let reply = sample.accepted()?;
-    Some(holds_the_fact).filter(|&right| right || !(reply.reasoned && reply.hit_length_limit()))
+    let lacked_room = reply.reasoned || sample.step.max_tokens < recall::ANSWER_TOKENS;
+    Some(holds_the_fact).filter(|&right| right || !(lacked_room && reply.hit_length_limit()))
 }

@@ -22,7 +22,7 @@ pub use journal::{Journal, Observer};
 use crate::analysis::compare;
 use crate::plan::Access;
 use crate::prompt::{Capture, Corpus};
-use crate::record::{Command, Failure, Plan, VisitId};
+use crate::record::{Command, Event, Failure, FailureKind, Plan, VisitId};
 
 /// Everything that stays the same through a run.
 pub struct Driver<'a> {
@@ -39,6 +39,9 @@ impl Driver<'_> {
     pub async fn run(&self) -> Result<()> {
         let mut launcher = launcher::Launcher::default();
         let is_comparison = self.plan.command == Command::Compare;
+        if is_comparison {
+            self.discard_broken_round()?;
+        }
         // A comparison may need more rounds than were planned, to confirm what it suspects.
         let is_needed = |&round: &usize| {
             round < self.plan.rounds
@@ -51,11 +54,31 @@ impl Driver<'_> {
             // Visits that share a process are not independent, and the statistics count on that.
             launcher.running.take_if(|_| is_comparison);
             visit::make(self, id, &mut launcher).await?;
-            if is_comparison && self.journal.visit(id, |visit| visit.identity.is_none()) {
+            let (never_answered, was_refused) = self.journal.visit(id, |visit| {
+                (
+                    visit.identity.is_none(),
+                    visit
+                        .abandoned
+                        .as_ref()
+                        .is_some_and(|failure| failure.kind == FailureKind::ServerChanged),
+                )
+            });
+            if was_refused || (is_comparison && never_answered) {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// The sides of a round must share their moment, or the pause before a resume is taken for a change.
+    fn discard_broken_round(&self) -> Result<()> {
+        let last = self.journal.record().visits.keys().map(|id| id.round).max();
+        let round = || last.into_iter().flat_map(|round| visits_of(self.plan, round));
+        if round().all(|id| self.journal.visit(id, |visit| visit.finished)) {
+            return Ok(());
+        }
+        let begun = round().filter(|&id| self.journal.visit(id, |visit| !visit.samples.is_empty()));
+        begun.into_iter().try_for_each(|id| self.journal.write(id, Event::Discarded))
     }
 
     /// Sides hear the same questions, but no server hears one twice: n-gram speculation would

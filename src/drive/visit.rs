@@ -6,7 +6,7 @@ use super::executor::Executor;
 use super::launcher::{self, Launcher};
 use super::witness::Witness;
 use super::{Driver, Stop, ladder, patterns, warm_up};
-use crate::record::{Event, Plan, Visit, VisitId};
+use crate::record::{Event, Plan, Role, Visit, VisitId};
 use crate::server::Server;
 
 /// Room in a requested window for questions, landing errors and an answer's reasoning.
@@ -63,7 +63,7 @@ async fn follow_protocols(
     let next: fn(_, &Visit) -> _ = if plan.climbs { ladder::next } else { warm_up::next };
     while let Some(step) = journal.visit(id, |visit| next(&plan.ladder, visit)) {
         executor.ensure_standing()?;
-        let is_warm_up = step.stage.is_none();
+        let is_warm_up = step.role == Role::WarmUp;
         if let Some(failure) =
             executor.run(step).await?.filter(|failure| is_warm_up && executor.is_hopeless(failure))
         {

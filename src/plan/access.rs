@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::Certificate;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::flags::AccessFlags;
-use super::telemetry;
+use super::{telemetry, variant};
 use crate::record::{Plan, Variant};
 use crate::secrets::{self, Redactor};
 
@@ -30,7 +30,7 @@ impl Access {
                 value.rsplit(' ').next().unwrap_or_default().to_owned(),
             ]);
         }
-        collect_from_json(&Value::Object(plan.requests.extra_body.clone()), &mut hidden);
+        hidden.extend(take_secrets(&mut plan.requests.extra_body.clone()));
         let source: Vec<_> = telemetry::words_mut(&mut plan.telemetry.clone())
             .into_iter()
             .map(|word| word.clone())
@@ -44,8 +44,9 @@ impl Access {
             let key = key_from_environment(variant, launched_with)?;
             let mut own = given.clone();
             // A password in the URL is sent as basic authentication instead.
-            if let Some(key) =
-                key.as_ref().filter(|_| secrets::url_password(&variant.url).is_none())
+            if let Some(key) = key
+                .as_ref()
+                .filter(|_| secrets::url_password(&variant::with_scheme(&variant.url)).is_none())
             {
                 let bearer = HeaderValue::from_str(&format!("Bearer {key}"))
                     .context("the API key holds a character that a header cannot carry")?;
@@ -64,7 +65,7 @@ impl Access {
             .into_iter()
             .for_each(|word| *word = self.redactor.redact(word));
         public.variants = plan.variants.iter().map(public_variant).collect();
-        public.requests.extra_body.iter_mut().for_each(|(name, value)| hide_in_json(name, value));
+        take_secrets(&mut public.requests.extra_body);
         public
     }
 
@@ -89,7 +90,7 @@ pub fn public_variant(variant: &Variant) -> Variant {
 }
 
 fn secrets_of(variant: &Variant) -> Vec<(String, String)> {
-    let mut commands = vec![vec![variant.url.clone()]];
+    let mut commands = vec![vec![variant::with_scheme(&variant.url)]];
     for launch in variant.launch.iter().chain(&variant.fallbacks) {
         let assignments =
             launch.env.iter().flat_map(|(name, value)| [format!("{name}={value}"), value.clone()]);
@@ -144,21 +145,17 @@ fn certificates(plan: &Plan) -> Result<Vec<Certificate>> {
     Ok(found)
 }
 
-fn collect_from_json(value: &Value, hidden: &mut Vec<String>) {
-    for (name, value) in value.as_object().into_iter().flatten() {
-        hidden.extend(value.as_str().filter(|_| secrets::is_secret_name(name)).map(str::to_owned));
-        collect_from_json(value, hidden);
-    }
-}
-
-fn hide_in_json(name: &str, value: &mut Value) {
-    match value {
-        Value::String(text) if secrets::is_secret_name(name) => {
-            *text = secrets::REDACTED.to_owned()
+/// Replaces each secret with a mark, and gives the secrets.
+fn take_secrets(fields: &mut Map<String, Value>) -> Vec<String> {
+    fn take(name: &str, value: &mut Value) -> Vec<String> {
+        match value {
+            Value::String(text) if secrets::is_secret_name(name) => {
+                vec![std::mem::replace(text, secrets::REDACTED.to_owned())]
+            }
+            Value::Array(items) => items.iter_mut().flat_map(|item| take(name, item)).collect(),
+            Value::Object(inner) => take_secrets(inner),
+            _ => Vec::new(),
         }
-        Value::Object(fields) => {
-            fields.iter_mut().for_each(|(name, value)| hide_in_json(name, value))
-        }
-        _ => {}
     }
+    fields.iter_mut().flat_map(|(name, value)| take(name, value)).collect()
 }

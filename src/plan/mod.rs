@@ -19,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 pub use access::Access;
 pub use file::{DEFAULTS, FILE_NAME, File};
 pub use flags::{AccessFlags, PlanFlags};
-pub use restore::restore_secrets;
+pub use restore::{commands, restore_secrets};
 
 use crate::prompt::Style;
 use crate::record::{Command, Expect, Ladder, Plan, Requests, Variant};

@@ -1,11 +1,13 @@
 //! Puts back, for a resume, the secrets that `run.json` leaves out.
 
 use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexSet;
 
 use super::access::{parse_headers, public_variant};
 use super::{AccessFlags, File, telemetry, variant};
-use crate::record::{Plan, Variant};
+use crate::record::{Plan, TelemetrySource, Variant};
 use crate::secrets::REDACTED;
+use crate::text::shell_line;
 
 pub fn restore_secrets(stored: &Plan, flags: &AccessFlags) -> Result<Plan> {
     let given = parse_headers(&flags.headers)?;
@@ -65,4 +67,17 @@ fn with_secrets(stored: &Variant, known: &[(Variant, Variant)]) -> Option<Varian
         .filter(|(public, _)| public.url == stored.url && public.launch == stored.launch);
     // Two servers may differ in nothing but a secret.
     alike.max_by_key(|(public, _)| public.name == stored.name).map(|(_, whole)| whole.clone())
+}
+
+/// Every command that the plan may run, each once.
+pub fn commands(plan: &Plan) -> Vec<String> {
+    let launches =
+        plan.variants.iter().flat_map(|server| server.launch.iter().chain(&server.fallbacks));
+    let mut lines: IndexSet<_> = launches
+        .flat_map(|launch| [shell_line(&launch.env, &launch.words), shell_line([], &launch.stop)])
+        .collect();
+    if let TelemetrySource::Command(words) = &plan.telemetry.source {
+        lines.insert(shell_line([], words));
+    }
+    lines.into_iter().filter(|line| !line.is_empty()).collect()
 }

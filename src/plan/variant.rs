@@ -108,11 +108,14 @@ pub fn words(line: &str) -> Result<Vec<String>> {
         .context("it is empty or has an unclosed quote")
 }
 
+pub fn with_scheme(typed: &str) -> String {
+    if typed.contains("://") { typed.to_owned() } else { format!("http://{typed}") }
+}
+
 /// The server's root: with a scheme, and without `/v1` or an endpoint under it.
 pub fn parse_url(typed: &str) -> Result<Url> {
-    let full = if typed.contains("://") { typed.to_owned() } else { format!("http://{typed}") };
     // The text is not repeated, since it may hold a password.
-    let mut url = Url::parse(&full)
+    let mut url = Url::parse(&with_scheme(typed))
         .context("the server's URL is not valid; write it like http://localhost:8080")?;
     ensure!(
         matches!(url.scheme(), "http" | "https"),

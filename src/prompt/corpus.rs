@@ -20,6 +20,15 @@ pub struct Corpus {
 }
 
 impl Corpus {
+    /// Of the user's text: FNV-1a, which unlike the standard hasher is the same in every release.
+    pub fn checksum(&self) -> Option<u32> {
+        (!self.own.is_empty()).then(|| {
+            self.own.bytes().fold(0x811c_9dc5, |sum: u32, byte| {
+                (sum ^ u32::from(byte)).wrapping_mul(0x0100_0193)
+            })
+        })
+    }
+
     /// A folder is read only as far as `deepest` tokens could need.
     pub fn load(name: &str, deepest: u64) -> Result<Self> {
         if let Some(style) = Style::from_name(name) {

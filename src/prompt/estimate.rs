@@ -39,12 +39,13 @@ impl Calibration {
         }
     }
 
-    /// How far, as a share, an estimate may overshoot with nothing cut.
-    pub fn doubt(&self) -> f64 {
-        if self.text_is_even && self.basis > 0.0 {
-            USUAL_VARIATION
-        } else {
-            USUAL_VARIATION.max(1.0 - LEAST_SCALE / self.scale)
-        }
+    /// How far an estimate of this many new tokens may overshoot with nothing cut.
+    pub fn doubt(&self, tokens: f64) -> f64 {
+        let share = match self.text_is_even && self.basis > 0.0 {
+            // The ratio's chance variation averages out over the shorter of the two stretches.
+            true => 0.03 + 3.0 / tokens.min(self.basis).max(LEAST_BASIS).sqrt(),
+            false => USUAL_VARIATION.max(1.0 - LEAST_SCALE / self.scale),
+        };
+        share * tokens
     }
 }

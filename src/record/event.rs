@@ -58,6 +58,8 @@ pub enum Event {
     Abandoned {
         failure: Failure,
     },
+    /// A comparison was interrupted in this round, so the visit is made again from its start.
+    Discarded,
     Finished,
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::{
-    Entry, Event, Failure, Identity, Moment, Note, Run, Sample, ServerExit, Telemetry, Trial,
-    TrialEnd, VisitId,
+    Entry, Event, Failure, FailureKind, Identity, Moment, Note, Run, Sample, ServerExit, Telemetry,
+    Trial, TrialEnd, VisitId,
 };
 
 #[derive(Clone, Debug)]
@@ -71,6 +71,14 @@ impl Record {
                 visit.exits.insert(visit.epoch, exit);
             }
             Event::Abandoned { failure } => visit.abandoned = Some(failure),
+            Event::Discarded => {
+                *visit = Visit {
+                    epoch: visit.epoch,
+                    identity: visit.identity.take(),
+                    fallback: visit.fallback,
+                    ..Visit::default()
+                }
+            }
             Event::Finished => visit.finished = true,
             Event::Telemetry(readings) => visit.telemetry.push(readings),
             Event::Launched { fallback, .. } => visit.fallback = fallback,
@@ -83,6 +91,21 @@ impl Record {
         !self.visits.is_empty()
             && self.run.plan.variants.iter().all(|variant| variant.launch.is_none())
             && self.visits.values().all(|visit| visit.identity.is_none())
+    }
+
+    /// Every planned or added visit has been made.
+    pub fn all_finished(&self) -> bool {
+        (0..self.run.plan.variants.len())
+            .flat_map(|variant| self.rounds_of(variant))
+            .all(|(_, visit)| visit.finished)
+    }
+
+    /// Why the run cannot go on with the server that it found.
+    pub fn refusal(&self) -> Option<&Failure> {
+        self.visits
+            .values()
+            .filter_map(|visit| visit.abandoned.as_ref())
+            .find(|failure| failure.kind == FailureKind::ServerChanged)
     }
 
     /// A visit not yet made is empty.

@@ -23,6 +23,8 @@ pub struct Run {
     pub seed: u32,
     /// The arguments that ctxdive was given, without secrets.
     pub arguments: Vec<String>,
+    /// A checksum of the user's corpus, which a resume must find unchanged.
+    pub corpus_checksum: Option<u32>,
     pub host: Host,
     pub plan: Plan,
 }
@@ -109,6 +111,13 @@ pub enum Dialect {
     LmStudio,
     TensorrtLlm,
     Openai,
+}
+
+impl Dialect {
+    /// A seed moves these two onto a slower path than their users' requests take, and crashes vLLM's CPU backend.
+    pub fn gets_a_seed(self) -> bool {
+        !matches!(self, Self::Vllm | Self::MlxLm)
+    }
 }
 
 impl fmt::Display for Dialect {

@@ -207,6 +207,8 @@ pub struct ClientClock {
     pub timed_tokens: Option<u64>,
     /// The text came all at once, so these times say nothing of when it was made.
     pub burst: bool,
+    /// Many tokens were made before any was shown, so the first to come was not the first made.
+    pub late_start: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -245,6 +247,8 @@ pub enum FailureKind {
     EmptyReply,
     /// The server has several, which makes this a mistake of usage.
     ModelNotChosen,
+    /// Its build or model is not the one that the earlier samples came from.
+    ServerChanged,
     Other,
 }
 

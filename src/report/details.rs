@@ -49,6 +49,12 @@ fn server(variant: &Variant, visit: Option<&Visit>) -> Details {
         ("Build", or_unknown(identity.and_then(|it| it.build.clone()))),
         ("Model", or_unknown(identity.and_then(|it| it.model.clone()))),
         ("Window", or_unknown(identity.and_then(|it| it.window).map(grouped))),
+        (
+            "Seed",
+            identity
+                .filter(|it| !it.dialect.gets_a_seed())
+                .map(|_| "not sent to this server".into()),
+        ),
         ("Slots", identity.and_then(|it| it.slots).map(grouped)),
         ("Flags", launch.is_none().then(|| "unknown, since ctxdive did not launch it".into())),
         ("GPU", devices.map(gpus).or(Some("none read".into()))),

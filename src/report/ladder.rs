@@ -81,7 +81,9 @@ fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
     table.add("first", "token", rows, |row| time(row.ttft_s.or(row.cold_ttft_s)));
     table.add("drafts", "taken", rows, drafts);
     table.add("recall", "", rows, |row| {
-        row.recall.map(|recall| format!("{}/{}", recall.count(Some(true)), 3 - recall.count(None)))
+        row.recall
+            .filter(|recall| recall.count(None) < 3)
+            .map(|recall| format!("{}/{}", recall.count(Some(true)), 3 - recall.count(None)))
     });
     table.add("GPU", "peak", rows, |row| gpu(row.usage.as_ref()?));
     let computed = || rows.iter().filter_map(|row| row.prefill_tps.or(row.ttft_s)?.tokens);

@@ -175,6 +175,9 @@ impl Http {
                 "{address} accepted no connection within {} s; check the address and any firewall",
                 CONNECT_TIMEOUT.as_secs()
             ),
+            (true, _, cause) if cause.contains("CaUsedAsEndEntity") => format!(
+                "cannot trust {address}: its certificate is marked as an authority's; make a self-signed one with -addext basicConstraints=CA:FALSE and a subjectAltName"
+            ),
             (true, _, cause) if cause.contains("certificate") => {
                 format!(
                     "cannot trust {address}: {cause}; pass its authority's certificate with --ca-cert"

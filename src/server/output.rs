@@ -8,6 +8,10 @@ use crate::record::ClientClock;
 
 /// Text that spans less than this was most likely held back and sent at once.
 const BURST_SECONDS: f64 = 0.01;
+/// Chunks that follow each other this closely, and far closer than the rest, were held back.
+const FLUSH_GAP_SECONDS: f64 = 0.0005;
+/// Of speculation or of a server's own batching of its stream.
+const MOST_IN_A_CHUNK: u64 = 16;
 /// A run of this many bytes does not come twice by chance.
 const REPEAT_BYTES: usize = 32;
 
@@ -99,25 +103,42 @@ impl Output {
 
     /// `tokens` is the server's count of what came with text.
     pub fn clock(&self, tokens: Option<u64>) -> ClientClock {
-        let (Some(first), Some(last)) = (self.pieces.first(), self.pieces.last()) else {
+        let (Some(first), Some(last)) = (self.end_of_opening_flush(), self.pieces.last()) else {
             return ClientClock::default();
         };
         let answer_start = self.content.len() - self.answer().len();
         let arrivals = self.pieces.chunk_by(|a, b| a.seconds == b.seconds).count();
+        let at_the_start = tokens.map(|tokens| self.tokens_by(first.seconds, tokens));
         ClientClock {
             overhead_s: None,
+            late_start: at_the_start > Some(MOST_IN_A_CHUNK),
             first_token_s: Some(first.seconds),
             first_answer_s: self
                 .pieces
                 .iter()
                 .find(|piece| piece.content_bytes > answer_start)
-                .map(|piece| piece.seconds),
+                .map(|piece| piece.seconds.max(first.seconds)),
             last_token_s: Some(last.seconds),
             timed_tokens: tokens
-                .map(|tokens| tokens.saturating_sub(self.tokens_by(first.seconds, tokens))),
+                .zip(at_the_start)
+                .map(|(tokens, early)| tokens.saturating_sub(early)),
             burst: tokens != Some(1)
                 && (arrivals < 3 || last.seconds - first.seconds < BURST_SECONDS),
         }
+    }
+
+    /// The first piece, or the last of several that a gateway held back and then sent in a rush.
+    fn end_of_opening_flush(&self) -> Option<&Piece> {
+        let (first, last) = (self.pieces.first()?, self.pieces.last()?);
+        let tail = (self.pieces.len() / 8).max(1).min(self.pieces.len() - 1);
+        let usual_gap =
+            (last.seconds - self.pieces[self.pieces.len() - 1 - tail].seconds) / tail.max(1) as f64;
+        let rushed_gap = FLUSH_GAP_SECONDS.min(usual_gap / 5.0);
+        let rushed =
+            self.pieces.iter().enumerate().rfind(|(index, piece)| {
+                piece.seconds - first.seconds <= *index as f64 * rushed_gap
+            });
+        rushed.map(|(_, piece)| piece)
     }
 
     /// How many of the reply's `tokens` had come by then. No server says how many a chunk holds.
@@ -168,6 +189,22 @@ mod tests {
             assert!(!clock.burst && (rate - 100.0).abs() < 1.0, "{rate}");
         }
         assert!(stream([64].into_iter()).burst);
+    }
+
+    #[test]
+    fn a_start_that_was_held_back_does_not_raise_the_rate() {
+        let mut output = Output::default();
+        for token in 0..64 {
+            output.push(
+                (f64::from(token) / 100.0).max(0.47 + f64::from(token) * 2e-5),
+                "",
+                " word",
+            );
+        }
+        let clock = output.clock(Some(64));
+        let rate = clock.timed_tokens.unwrap() as f64
+            / (clock.last_token_s.unwrap() - clock.first_token_s.unwrap());
+        assert!(clock.late_start && (rate - 100.0).abs() < 2.0, "{rate}");
     }
 
     #[test]

@@ -36,6 +36,13 @@ const OVERFLOWS: [&str; 18] = [
     r"context_length_exceeded",
 ];
 
+/// Ollama and vLLM outlive the process that runs the model, and report its death.
+const DEATHS: [&str; 3] = [
+    "runner has unexpectedly stopped",
+    "runner process has terminated",
+    "EngineCore encountered an issue",
+];
+
 /// `status` is None for an error inside a stream. `clean` makes the server's words safe to keep.
 pub fn classify(status: Option<u16>, body: &str, clean: impl Fn(&str) -> String) -> Failure {
     let error = innermost(serde_json::from_str(body).unwrap_or_else(|_| Value::from(body)));
@@ -66,12 +73,7 @@ pub fn classify(status: Option<u16>, body: &str, clean: impl Fn(&str) -> String)
                 limit = error["n_ctx"].as_u64().map(Limit::Window).or(found);
                 (FailureKind::Overflow, "")
             }
-            // Ollama outlives the process that runs its model.
-            None if words.contains("runner has unexpectedly stopped")
-                || words.contains("runner process has terminated") =>
-            {
-                (FailureKind::Crashed, "")
-            }
+            None if DEATHS.iter().any(|death| words.contains(death)) => (FailureKind::Crashed, ""),
             None => (FailureKind::Other, ""),
         },
     };
@@ -254,6 +256,10 @@ mod tests {
         for message in ["Compute error.", "CUDA out of memory", "Failed to parse input"] {
             assert_eq!(read(Some(500), message).0, FailureKind::Other);
         }
+        assert_eq!(
+            read(None, "EngineCore encountered an issue. See stack trace").0,
+            FailureKind::Crashed
+        );
         assert_eq!(read(Some(413), MESSAGES[0].0).0, FailureKind::TooLarge);
         assert_eq!(read(Some(429), MESSAGES[0].0).0, FailureKind::Other);
     }

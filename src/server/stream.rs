@@ -33,6 +33,8 @@ pub struct Reading {
     pub output: Output,
     /// Prompt tokens computed, from servers that count those instead of the cached ones.
     pub computed_tokens: Option<u64>,
+    /// Counted among the output, whether or not their text is sent.
+    pub reasoning_tokens: u64,
     /// Prefill tokens done and to do.
     pub prefill: Option<(u64, u64)>,
     pub ended: bool,
@@ -137,7 +139,7 @@ fn take(server: &Server, frames: Vec<Frame>, reading: &mut Reading) -> Result<()
 }
 
 fn finish(server: &Server, reading: Reading, headers_s: f64) -> Result<(Reply, Output), Failure> {
-    let Reading { mut reply, output, computed_tokens, stray, .. } = reading;
+    let Reading { mut reply, output, computed_tokens, reasoning_tokens, stray, .. } = reading;
     match reply.finish_reason.as_deref() {
         None if !stray.is_empty() => {
             return Err(Failure::other(format!(
@@ -175,13 +177,15 @@ fn finish(server: &Server, reading: Reading, headers_s: f64) -> Result<(Reply, O
     // The token that ends a reply is counted but has no text.
     let ended_itself =
         |&tokens: &u64| !reply.hit_length_limit() && tokens == output.chunks() as u64 + 1;
-    let clock =
-        output.clock(reply.output_tokens.map(|tokens| tokens - u64::from(ended_itself(&tokens))));
+    let hidden = if output.reasoned() { 0 } else { reasoning_tokens };
+    let shown = reply.output_tokens.map(|tokens| tokens.saturating_sub(hidden));
+    let mut clock = output.clock(shown.map(|tokens| tokens - u64::from(ended_itself(&tokens))));
+    clock.late_start |= hidden > 0;
     // Headers that wait for the first token say nothing of when the prefill began.
     let early_headers =
         clock.first_token_s.filter(|first| headers_s < 0.9 * first).map(|_| headers_s);
     reply.client = ClientClock { overhead_s: reply.client.overhead_s.or(early_headers), ..clock };
-    reply.reasoned = output.reasoned();
+    reply.reasoned = output.reasoned() || hidden > 0;
     reply.repetition = output.repetition();
     Ok((reply, output))
 }

@@ -180,3 +180,36 @@ fn a_machine_that_slows_down_is_drift_and_no_cliff() {
     });
     assert_eq!(column(&found, "kind"), json!(["drift"]));
 }
+
+#[test]
+fn one_error_or_one_short_reply_is_not_the_ceiling() {
+    let glitches: [fn(Completion) -> Answer; 2] = [
+        |_| Answer::status(500, ""),
+        |whole| Completion { words: whole.words[1..].to_vec(), ..whole }.send(),
+    ];
+    for glitch in glitches {
+        let happened = AtomicBool::new(false);
+        let server = Scripted::openai(move |_, whole| match whole.prompt_tokens {
+            LIMIT.. => Answer::status(400, "the input length exceeds the context length"),
+            6000.. if !happened.swap(true, Ordering::SeqCst) => glitch(whole),
+            _ => whole.send(),
+        });
+        assert_ceiling(&server.run("--targets max --samples 1").exits(0), "refusal", LIMIT as f64);
+    }
+}
+
+#[test]
+fn an_error_on_a_recall_question_leaves_the_speeds_standing() {
+    let server = Scripted::openai(|seen, whole| match whole.reading(&seen.prompt()) {
+        answer if answer.prompt_tokens > 2000 && answer.finish_reason == "stop" => {
+            Answer::status(500, "out of luck")
+        }
+        whole => whole.send(),
+    });
+    let rows = server
+        .run("--targets 3000,6000")
+        .exits(0)
+        .says("is unknown: HTTP 500: out of luck")
+        .stages();
+    assert!(rows.iter().all(|row| row["status"] == "ok" && row["recall"]["start"].is_null()));
+}

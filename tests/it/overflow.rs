@@ -152,3 +152,15 @@ fn a_window_smaller_than_the_reply_fails_with_the_fix() {
     let rows = ran.exits(1).says("lower --output-tokens").stages();
     assert!(rows.iter().all(|row| row["decode_tps"].is_null()));
 }
+
+#[test]
+fn a_small_cut_is_found_even_when_every_prompt_is_cold() {
+    let server = Scripted::openai(|_, whole| {
+        Completion { prompt_tokens: whole.prompt_tokens.min(31_500), ..whole }.send()
+    });
+    let rows = server
+        .run("--cold --targets 32k --samples 1")
+        .says("the server cuts longer prompts")
+        .stages();
+    assert_within(&rows[0]["effective_depth"], 30_800.0..=31_476.0);
+}

@@ -52,11 +52,11 @@ fn a_launch_lines_key_is_used_but_never_written_even_if_the_server_logs_it() {
     // A resume gets the secrets back from the file, or says that it cannot.
     std::fs::write(ran.folder.join("journal.jsonl"), "").unwrap();
     assert_hidden(
-        &case.plain("resume out0", "out0").exits(0).says("Reached 1,000 tokens"),
+        &case.plain("resume --yes out0", "out0").exits(0).says("Reached 1,000 tokens"),
         &secrets,
     );
     case.write("stages.toml", "");
-    case.plain("resume out0", "out0").exits(2).says("held a secret, which is not stored");
+    case.plain("resume --yes out0", "out0").exits(2).says("held a secret, which is not stored");
 }
 
 #[test]
@@ -68,13 +68,16 @@ fn secrets_that_a_server_echoes_are_hidden() {
     let url = server.url.replace("//", "//me:pass-in-the-url@");
     let ran = Case::new()
         .run(&format!(
-            "run {url} --targets 3000 --output-tokens 16 --header 'X-Team: value-of-a-header'"
+            "run {url} --targets 3000 --output-tokens 16 --header 'X-Team: value-of-a-header' --extra-body '{{\"more\": [{{\"accessToken\": \"token-in-the-body\"}}]}}'"
         ))
         .exits(1);
     let sent = &server.generations()[0].headers;
     assert_eq!(sent["x-team"], "value-of-a-header");
     let basic = sent["authorization"].to_str().unwrap().strip_prefix("Basic ").unwrap();
-    assert_hidden(&ran, &["pass-in-the-url", "value-of-a-header", basic, "\x1b[2J"]);
+    assert_hidden(
+        &ran,
+        &["token-in-the-body", "pass-in-the-url", "value-of-a-header", basic, "\x1b[2J"],
+    );
     Case::new()
         .plain(&format!("resume {}", quoted(&ran.folder)), "")
         .exits(2)

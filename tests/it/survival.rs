@@ -41,7 +41,7 @@ fn fifty_kills_at_random_moments_each_followed_by_a_resume() {
         let (folder, journal) = (case.path(&name), case.path(&name).join("journal.jsonl"));
         let before = events(&folder, "sample");
         let arguments = if folder.join("run.json").exists() {
-            format!("resume {name}")
+            format!("resume --yes {name}")
         } else {
             format!("run {LADDER} --out {name}")
         };
@@ -64,7 +64,7 @@ fn fifty_kills_at_random_moments_each_followed_by_a_resume() {
         if !events(&folder, "finished").is_empty()
             || (kill == 49 && folder.join("run.json").exists())
         {
-            assert_whole(case.plain(&format!("resume {name}"), &name));
+            assert_whole(case.plain(&format!("resume --yes {name}"), &name));
             number += 1;
         }
     }
@@ -95,7 +95,7 @@ fn a_full_disk_stops_the_run_and_a_resume_finishes_it() {
         .says("cannot write")
         .says("Finish with: ctxdive resume out");
     assert!(processes_with(&marker).is_empty());
-    assert_whole(case.plain("resume out", "out"));
+    assert_whole(case.plain("resume --yes out", "out"));
 }
 
 #[test]
@@ -115,13 +115,77 @@ fn a_folder_has_one_writer_and_a_cache_run_resumes_too() {
     );
     wait_until("a pattern has ended", || !events(&started.folder, "trial_ended").is_empty());
     started.signal(Signal::SIGSTOP);
-    case.plain("resume out0", "out0").exits(2).says("another ctxdive is writing");
+    case.plain("resume --yes out0", "out0").exits(2).says("another ctxdive is writing");
     started.signal(Signal::SIGKILL);
     started.wait();
-    let rows = case.plain("resume out0", "out0").exits(0).cache_rows();
+    let rows = case.plain("resume --yes out0", "out0").exits(0).cache_rows();
     assert_eq!(
         column(&rows, "case"),
         json!(["first", "second", "third", "1", "2", "3", "4", null])
     );
     assert!(rows.iter().all(|row| row["missed_tokens"] == 0));
+}
+
+#[test]
+fn a_resume_asks_before_it_launches_and_refuses_another_build_or_corpus() {
+    let case = Case::launching("sh server.sh {port}");
+    let serve = |build| {
+        case.write(
+            "server.sh",
+            format!(
+                "touch launched; exec {}",
+                llama(build, Model::Dense, "-c 32768 -np 1").replace("{port}", "$1")
+            ),
+        )
+    };
+    serve(9222);
+    case.write("mine.txt", "The tide comes in.");
+    let started =
+        case.start("run --corpus mine.txt --targets 1000,12000 --samples 1 --output-tokens 8", &[]);
+    started.wait_for_stage(1);
+    started.signal(Signal::SIGKILL);
+    started.wait();
+    fs::remove_file(case.path("launched")).unwrap();
+    case.plain("resume out0", "out0").exits(2).says("sh server.sh {port}").says("pass --yes");
+    assert!(!case.path("launched").exists());
+
+    case.write("mine.txt", "The tide goes out.");
+    case.plain("resume --yes out0", "out0").exits(2).says("mine.txt has changed");
+    case.write("mine.txt", "The tide comes in.");
+    serve(8224);
+    case.plain("resume --yes out0", "out0").exits(2).says("the server has changed");
+    serve(9222);
+    let ran = case.plain("resume --yes out0", "out0").exits(0).says("Reached 12,000 tokens");
+    assert_eq!(ran.samples().iter().filter(|sample| sample["step"]["stage"] == 0).count(), 1);
+    case.plain("resume out0", "out0").exits(0).says("nothing to resume");
+}
+
+#[test]
+fn an_interrupted_round_of_a_comparison_is_made_again_whole() {
+    let case = Case::new();
+    let [a, b] =
+        [(); 2].map(|()| Scripted::openai(|_, completion| completion.claiming(10.0, 10.0).send()));
+    let started = case.start(
+        &format!(
+            "compare {} {} --gate decode --targets 0 --rounds 2 --output-tokens 200",
+            a.url, b.url
+        ),
+        &[],
+    );
+    wait_until("the last visit begins", || events(&started.folder, "finished").len() == 3);
+    started.signal(Signal::SIGKILL);
+    let folder = started.wait().folder;
+    // Whether or not the kill came in time, the record now ends before the last visit does.
+    let journal = fs::read_to_string(folder.join("journal.jsonl")).unwrap();
+    let third_end =
+        journal.match_indices("\"finished\"}\n").nth(2).map(|(at, end)| at + end.len()).unwrap();
+    fs::write(folder.join("journal.jsonl"), &journal[..third_end]).unwrap();
+
+    let ran = case.plain("resume out0", "out0").exits(0);
+    let visits: Vec<_> = events(&folder, "finished")
+        .iter()
+        .map(|end| json!([end["round"], end["variant"]]))
+        .collect();
+    assert_eq!(json!(visits), json!([[0, 0], [0, 1], [1, 1], [1, 1], [1, 0]]));
+    assert_eq!(ran.json("compare.json")["changes"][0]["candidate"]["n"], 2);
 }

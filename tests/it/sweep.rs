@@ -171,7 +171,7 @@ fn a_secret_value_reaches_no_file_and_a_resume_finds_it_again() {
     ));
     let failed = case.run(&format!("sweep {SMALL}")).exits(125).says("No setting was measured");
     fs::copy(xtask::model(Model::Dense).unwrap(), case.path("late.gguf")).unwrap();
-    let resumed = case.plain("resume out0", "out0").exits(0).says("is fastest");
+    let resumed = case.plain("resume --yes out0", "out0").exits(0).says("is fastest");
     assert_eq!(column(&rows(&resumed), "pass"), json!(["<redacted>#1", "<redacted>#4"]));
     let files = fs::read_dir(&resumed.folder).unwrap();
     let files = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap());

@@ -152,3 +152,23 @@ fn a_real_server_that_is_busy_with_others_is_named() {
         .exits(0)
         .says("busy with other requests");
 }
+
+#[test]
+fn reasoning_that_is_counted_but_not_shown_is_not_timed() {
+    let server = Scripted::openai(|_, completion| {
+        let usage = json!({"prompt_tokens": completion.prompt_tokens, "completion_tokens": completion.words.len() + 500, "completion_tokens_details": {"reasoning_tokens": 500}});
+        Completion {
+            extra: json!({"usage": usage}),
+            per_token: Duration::from_millis(10),
+            ..completion
+        }
+        .send()
+    });
+    let ran = server.run("--targets 1000 --samples 2").exits(0).says("may hide its reasoning");
+    assert!(ran.stages()[0]["ttft_s"].is_null() && ran.stages()[0]["prefill_tps"].is_null());
+    assert!(
+        ran.samples()
+            .iter()
+            .all(|sample| sample["reply"]["client"]["timed_tokens"].as_u64() < Some(24))
+    );
+}

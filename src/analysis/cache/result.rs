@@ -31,7 +31,11 @@ impl CacheResult {
             }
         }
         if let Some(first) = rows.first_mut() {
-            first.findings.extend(visit_findings::of_server(visit));
+            first.findings.extend(
+                visit_findings::abandoned(visit)
+                    .into_iter()
+                    .chain(visit_findings::of_server(visit)),
+            );
         }
         let (headline, outcome) = verdict(visit, &rows);
         Self { rows, headline, outcome }

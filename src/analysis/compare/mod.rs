@@ -102,7 +102,7 @@ impl Comparison {
 pub fn rounds_needed(record: &Record) -> usize {
     let begun = visits::rounds(record);
     let wants_another = record.run.plan.compare.as_ref().is_some_and(|plan| {
-        visits::all_finished(record) && Judged::of(&sides_of(record), plan).wants_more(plan, begun)
+        record.all_finished() && Judged::of(&sides_of(record), plan).wants_more(plan, begun)
     });
     begun + usize::from(wants_another)
 }

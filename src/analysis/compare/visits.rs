@@ -22,7 +22,7 @@ impl State {
         match abandoned {
             Some((_, failure)) if failure.kind == FailureKind::ModelNotChosen => Self::Misused,
             Some((id, _)) => Self::Abandoned(record.run.plan.variants[id.variant].name.clone()),
-            None if all_finished(record) && super::rounds_needed(record) <= rounds(record) => {
+            None if record.all_finished() && super::rounds_needed(record) <= rounds(record) => {
                 Self::Finished
             }
             None => Self::Unfinished,
@@ -37,12 +37,6 @@ pub fn rounds(record: &Record) -> usize {
 
 pub fn rounds_begun(record: &Record) -> usize {
     record.visits.keys().map(|id| id.round + 1).max().unwrap_or(0)
-}
-
-pub fn all_finished(record: &Record) -> bool {
-    (0..record.run.plan.variants.len())
-        .flat_map(|variant| record.rounds_of(variant))
-        .all(|(_, visit)| visit.finished)
 }
 
 /// What each live side's own rows warn of, with each kind of warning said once for the side.

@@ -32,10 +32,11 @@ pub fn wire(server: &Server, request: &Request) -> Wire {
         if server.refused("max_tokens") { "max_completion_tokens" } else { "max_tokens" };
     required.extend(object(json!({length_field: request.max_tokens, "stream": true})));
     let mut optional = object(json!({
-        "stream_options": {"include_usage": true},
-        "temperature": request.temperature,
-        "seed": server.settings.seed,
+    "stream_options": {"include_usage": true},
+    "temperature": request.temperature,
     }));
+    optional
+        .extend(server.dialect.gets_a_seed().then(|| ("seed".into(), server.settings.seed.into())));
     if request.force_length {
         optional.insert("ignore_eos".into(), true.into());
         // Under `ignore_eos` alone, vLLM goes on making end tokens, which have no text to time.
@@ -67,6 +68,9 @@ pub fn read(event: &Value, reading: &mut Reading) {
     read_probabilities(&choice["logprobs"]["content"], &mut reading.output);
     reading.output.push(reading.seconds, &reasoning, &first([&delta["content"], &choice["text"]]));
     let (reply, usage) = (&mut reading.reply, &event["usage"]);
+    reading.reasoning_tokens = usage["completion_tokens_details"]["reasoning_tokens"]
+        .as_u64()
+        .unwrap_or(reading.reasoning_tokens);
     reply.finish_reason = string(&choice["finish_reason"]).or(reply.finish_reason.take());
     reply.prompt_tokens = usage["prompt_tokens"].as_u64().or(reply.prompt_tokens);
     reply.output_tokens = usage["completion_tokens"].as_u64().or(reply.output_tokens);
