@@ -104,3 +104,12 @@ pub fn shell_line<'a>(
     let env = env.into_iter().map(|(name, value)| format!("{}={}", quoted(name), quoted(value)));
     env.chain(words.iter().map(quoted)).collect::<Vec<_>>().join(" ")
 }
+
+/// `a, b and c`
+pub fn list(items: impl Iterator<Item = String>) -> Option<String> {
+    let items: Vec<_> = items.collect();
+    match items.split_last()? {
+        (only, []) => Some(only.clone()),
+        (last, rest) => Some(format!("{} and {last}", rest.join(", "))),
+    }
+}

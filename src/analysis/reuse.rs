@@ -14,6 +14,9 @@ pub const ROUNDING: u64 = 4096;
 /// it shows nothing.
 const HIT_SHARE: f64 = 0.35;
 const MISS_SHARE: f64 = 0.6;
+/// Scheduling alone can make up a cold prefill shorter than the first. Doubting a counter takes the second.
+const LEAST_COLD_SECONDS: f64 = 0.05;
+const SURE_COLD_SECONDS: f64 = 0.25;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -62,6 +65,8 @@ pub struct Stopwatch {
     overhead: f64,
     /// Seconds per token of a prefill known to be cold: the least that a miss can cost.
     cold_pace: f64,
+    /// Its times stand far enough above noise to be held against a counter.
+    pub is_sure: bool,
     /// Of the request that reached this depth.
     climb_seconds: f64,
     climb_tokens: f64,
@@ -74,10 +79,12 @@ impl Stopwatch {
 
     /// None if the cold prefill barely stands out from the overhead, so that times show nothing.
     pub fn new(overhead: f64, cold: &Sample, climb: &Sample) -> Option<Self> {
-        let cold_seconds = seconds(cold).filter(|&seconds| seconds > 2.0 * overhead)?;
+        let cold_seconds = seconds(cold)
+            .filter(|&seconds| seconds - overhead > overhead.max(LEAST_COLD_SECONDS))?;
         Some(Self {
             overhead,
             cold_pace: (cold_seconds - overhead) / cold.depth() as f64,
+            is_sure: cold_seconds - overhead >= SURE_COLD_SECONDS,
             climb_seconds: seconds(climb)? - overhead,
             climb_tokens: climb.new_tokens().max(1) as f64,
         })
@@ -86,7 +93,10 @@ impl Stopwatch {
     pub fn judge(&self, sample: &Sample) -> Option<Reuse> {
         let seconds = seconds(sample).filter(|_| is_small(sample))? - self.overhead;
         let share = seconds / (self.cold_pace * sample.depth() as f64);
-        if share >= MISS_SHARE && seconds >= MISS_SHARE * self.climb_seconds {
+        // Tokens cost more at depth, so a miss must also take as long as a climb with far more new ones.
+        let is_as_slow_as_more = self.climb_tokens >= 4.0 * sample.new_tokens() as f64
+            && seconds >= MISS_SHARE * self.climb_seconds;
+        if share >= MISS_SHARE && is_as_slow_as_more {
             return Some(Reuse::Lost);
         }
         // At the top of a climb a token costs at most twice the climb's average.
@@ -160,7 +170,8 @@ impl StageReuse {
         reuse.hit_pace = grown
             .filter_map(|(sample, _)| Some(seconds(sample)? / sample.new_tokens() as f64))
             .reduce(f64::max);
-        reuse.conflict = !judged.is_empty()
+        reuse.conflict = stopwatch.is_some_and(|watch| watch.is_sure)
+            && !judged.is_empty()
             && judged.iter().all(|&(sample, verdict)| contradicts_counter(sample, verdict));
         reuse
     }

@@ -5,7 +5,7 @@ use super::reuse::Reuse;
 use super::stage::{Stage, StageFailure, StageRow, Status};
 use super::{Finding, Kind, advice, timing_findings};
 use crate::record::{FailureKind, Identity, Role, Sample};
-use crate::text::{duration, grouped};
+use crate::text::{duration, grouped, list};
 
 /// What a fresh nonce still shares with any other prompt: a template's opening and system prompt.
 const TEMPLATE_OPENING: u64 = 64;
@@ -228,15 +228,14 @@ fn not_cold(stage: &Stage) -> Option<Finding> {
 }
 
 fn recall(stage: &Stage, row: &StageRow) -> Option<Finding> {
-    let at = |answer| -> Option<String> {
-        let names: Vec<_> = row
-            .recall?
-            .by_position()
-            .into_iter()
-            .filter(|(_, given)| *given == answer)
-            .map(|(name, _)| name)
-            .collect();
-        Some(names.join(" and the ")).filter(|names| !names.is_empty())
+    let positions = row.recall?.by_position();
+    let at = |answer| {
+        list(
+            positions
+                .iter()
+                .filter(|(_, given)| *given == answer)
+                .map(|(name, _)| (*name).to_owned()),
+        )
     };
     let wrong = at(Some(false)).map(|wrong| {
         Kind::RecallMissed.with(format!(

@@ -9,7 +9,7 @@ use chrono::{Local, Utc};
 use clap::Args;
 
 use super::{Exit, print, signals, tell};
-use crate::drive::{Driver, Journal, Observer};
+use crate::drive::{Driver, Journal, Launcher, Observer};
 use crate::plan::{Access, AccessFlags};
 use crate::prompt::{Capture, Corpus};
 use crate::record::{
@@ -124,8 +124,11 @@ impl<'a> Job<'a> {
         };
         // One thread: the client must be too light to disturb what it measures.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let ended = runtime.block_on(until_stopped(&driver, &watcher.display));
+        let mut launcher = Launcher::default();
+        let ended = runtime.block_on(until_stopped(driver.run(&mut launcher), &watcher.display));
+        // This closes our connections, without which a server would finish its request before it stops.
         runtime.shutdown_background();
+        drop(launcher);
         watcher.display.clear();
 
         let record = journal.into_record();
@@ -159,8 +162,8 @@ impl<'a> Job<'a> {
     }
 }
 
-/// False if a signal ended it. Dropping the driver's future stops any server that it launched.
-async fn until_stopped(driver: &Driver<'_>, display: &Display) -> Result<bool> {
+/// False if a signal ended it.
+async fn until_stopped(run: impl Future<Output = Result<()>>, display: &Display) -> Result<bool> {
     let stop_requested = signals::stop_requested()?;
     let ticks = async {
         loop {
@@ -171,7 +174,7 @@ async fn until_stopped(driver: &Driver<'_>, display: &Display) -> Result<bool> {
     tokio::select! {
         biased;
         () = stop_requested => Ok(false),
-        ended = driver.run() => ended.map(|()| true),
+        ended = run => ended.map(|()| true),
         never = ticks => never,
     }
 }

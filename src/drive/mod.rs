@@ -18,6 +18,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use anyhow::Result;
 
 pub use journal::{Journal, Observer};
+pub use launcher::Launcher;
 
 use crate::analysis::compare;
 use crate::plan::Access;
@@ -36,8 +37,7 @@ pub struct Driver<'a> {
 
 impl Driver<'_> {
     /// Makes every visit that the record lacks. An error means that the record cannot be written.
-    pub async fn run(&self) -> Result<()> {
-        let mut launcher = launcher::Launcher::default();
+    pub async fn run(&self, launcher: &mut Launcher) -> Result<()> {
         let is_comparison = self.plan.command == Command::Compare;
         if is_comparison {
             self.discard_broken_round()?;
@@ -53,7 +53,7 @@ impl Driver<'_> {
             }
             // Visits that share a process are not independent, and the statistics count on that.
             launcher.running.take_if(|_| is_comparison);
-            visit::make(self, id, &mut launcher).await?;
+            visit::make(self, id, launcher).await?;
             let (never_answered, was_refused) = self.journal.visit(id, |visit| {
                 (
                     visit.identity.is_none(),

@@ -116,7 +116,7 @@ fn max_says_what_stops_it() {
 fn max_climbs_through_a_band_of_wrong_answers_to_where_they_stay_wrong() {
     let server = Scripted::openai(|seen, whole| match whole.prompt_tokens {
         30_000.. => Answer::status(400, "maximum context length is 30000 tokens"),
-        5000..7000 | LIMIT.. => whole.send(),
+        5000..7000 | LIMIT.. => whole.reading(seen.prompt().lines().last().unwrap()).send(),
         _ => whole.reading(&seen.prompt()).send(),
     });
     let ran = server.run("--targets 6000,9000,max --samples 1").exits(0);

@@ -127,8 +127,10 @@ impl Judge {
             .iter()
             .filter(|sample| sample.sent.expected_cache_n >= ROUNDING)
             .filter_map(|sample| {
-                let by_time =
-                    stopwatches.get(&sample.probe.as_ref()?.trial.depth)?.judge(sample)?;
+                let by_time = stopwatches
+                    .get(&sample.probe.as_ref()?.trial.depth)
+                    .filter(|watch| watch.is_sure)?
+                    .judge(sample)?;
                 Some(reuse::contradicts_counter(sample, Some(by_time)))
             });
         let by_both: Vec<_> = by_both.collect();

@@ -4,7 +4,7 @@ use super::{CacheRow, CacheStatus};
 use crate::analysis::reuse::Reuse;
 use crate::analysis::{Kind, Outcome, gate, visit_findings};
 use crate::record::{FailureKind, Layer, Pattern, Record, Visit, VisitId};
-use crate::text::grouped;
+use crate::text::{grouped, list};
 
 /// What every working cache does. The other patterns inform, unless `[expect]` names them.
 const ESSENTIAL: [Pattern; 4] =
@@ -58,12 +58,9 @@ fn is_loss(row: &CacheRow) -> bool {
     counts(row) && matches!(row.reuse, Some(Reuse::Lost | Reuse::Partial))
 }
 
-/// `repeat, grow and turn`
 fn names<'a>(rows: impl Iterator<Item = &'a CacheRow>) -> Option<String> {
     let patterns: std::collections::BTreeSet<_> = rows.map(|row| row.pattern).collect();
-    let names: Vec<_> = patterns.iter().map(ToString::to_string).collect();
-    let (last, others) = names.split_last()?;
-    Some(if others.is_empty() { last.clone() } else { format!("{} and {last}", others.join(", ")) })
+    list(patterns.iter().map(ToString::to_string))
 }
 
 fn verdict(visit: &Visit, rows: &[CacheRow]) -> (String, Outcome) {

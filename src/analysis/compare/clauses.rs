@@ -124,12 +124,3 @@ pub fn share(share: f64) -> String {
 pub fn signed_percent(change: f64) -> String {
     format!("{}{}", if change < 0.0 { "-" } else { "+" }, share(change.abs()))
 }
-
-/// `a, b and c`
-pub fn list(items: impl Iterator<Item = String>) -> Option<String> {
-    let items: Vec<_> = items.collect();
-    match items.split_last()? {
-        (only, []) => Some(only.clone()),
-        (last, rest) => Some(format!("{} and {last}", rest.join(", "))),
-    }
-}

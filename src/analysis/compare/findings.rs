@@ -1,10 +1,11 @@
 //! What a reader should know about a comparison, beyond its headline.
 
 use super::change::{Change, Word, about};
-use super::clauses::{gravest, list, say, unmet, waver};
+use super::clauses::{gravest, say, unmet, waver};
 use super::headline::Story;
 use crate::analysis::{Finding, Kind};
 use crate::record::Source;
+use crate::text::list;
 
 /// Nonces split into tokens differently, which moves a count by a few.
 const COUNT_NOISE: f64 = 8.0;

@@ -1,11 +1,12 @@
 //! The sentence that leads a comparison.
 
 use super::change::{Change, Word, about};
-use super::clauses::{gravest, list, say, share, unmet, waver};
+use super::clauses::{gravest, say, share, unmet, waver};
 use super::visits::State;
 use super::{Difference, Judged, Verdict};
 use crate::analysis::{Finding, Kind};
 use crate::record::{ComparePlan, Side, Subject};
+use crate::text::list;
 
 pub struct Story<'a> {
     pub plan: &'a ComparePlan,
