@@ -39,7 +39,9 @@ fn outcome(record: &Record, rows: &[StageRow]) -> Outcome {
         .values()
         .flat_map(|visit| &visit.samples)
         .any(|sample| sample.step.stage.is_some());
-    let failed = rows.iter().any(|row| !matches!(row.status, Status::Ok | Status::Skipped));
+    // What fits is measured after a cut, but a server that cuts without a word does not pass.
+    let failed = has(rows, Kind::Truncation)
+        || rows.iter().any(|row| !matches!(row.status, Status::Ok | Status::Skipped));
     if abandoned().any(|failure| failure.kind == FailureKind::ModelNotChosen) {
         Outcome::Misused
     } else if began_a_stage && (failed || has(rows, Kind::Expectation)) {

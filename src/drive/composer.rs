@@ -13,6 +13,8 @@ use crate::server::{Request, Server};
 
 /// What a chat template adds after the question. An estimate cannot see it, and no cache keeps it.
 const TEMPLATE_CLOSING: f64 = 5.0;
+/// An estimated sample stays this far under its size, so that it still fits one batch.
+const ESTIMATE_ERROR: u64 = 16;
 
 impl Counter for Server {
     async fn tokens(&self, text: &str) -> Result<Vec<u32>, Failure> {
@@ -114,7 +116,9 @@ impl Composer {
             .or(self.base.clone());
         let end = match step.size {
             Size::Document(bytes) => self.document.boundary(bytes),
-            Size::Depth(_) => anchor.as_ref().map_or(0, |anchor| anchor.prompt.end),
+            Size::Depth(_) | Size::Beyond(_) => {
+                anchor.as_ref().map_or(0, |anchor| anchor.prompt.end)
+            }
         };
         let prompt = Prompt { opening, end, question: self.question() };
         let scale = self.calibration.scale;
@@ -131,8 +135,18 @@ impl Composer {
             }
             _ => fitter.count(anchor.as_ref(), prompt).await?,
         };
-        if let Size::Depth(depth) = step.size {
-            counted = fitter.land(counted, depth).await?;
+        let exact = server.counts_exactly();
+        let unseen = if exact || self.api == Api::Completion { 0.0 } else { TEMPLATE_CLOSING };
+        match (step.size, &last) {
+            (Size::Depth(depth), _) => counted = fitter.land(counted, depth).await?,
+            (Size::Beyond(new), Some(last)) => {
+                let new = if exact { new } else { new.saturating_sub(ESTIMATE_ERROR) };
+                // Where the prefix ends shows only once the document has grown past it.
+                counted = fitter.land(counted, last.tokens as u64 + new).await?;
+                let prefix = fitter.shared_prefix(last, &counted).await? - unseen;
+                counted = fitter.land(counted, prefix.round() as u64 + new).await?;
+            }
+            _ => {}
         }
         // Which fact to ask for depends on where the document ends.
         let fact = match step.role {
@@ -143,8 +157,6 @@ impl Composer {
             let prompt = Prompt { question: fact.question(), ..counted.prompt.clone() };
             counted = fitter.count(Some(&counted), prompt).await?;
         }
-        let exact = server.counts_exactly();
-        let unseen = if exact || self.api == Api::Completion { 0.0 } else { TEMPLATE_CLOSING };
         let expected = match &last {
             Some(last) => fitter.shared_prefix(last, &counted).await? - unseen,
             None => 0.0,
@@ -171,7 +183,7 @@ impl Composer {
     /// distance from it, and two nonces differ by only a token or two.
     fn nearest(&self, size: Size, opening: &str) -> Option<Counted> {
         let distance = |known: &&Counted| match size {
-            Size::Depth(depth) => depth.abs_diff(known.tokens as u64),
+            Size::Depth(depth) | Size::Beyond(depth) => depth.abs_diff(known.tokens as u64),
             Size::Document(bytes) => bytes.abs_diff(known.prompt.end) as u64,
         };
         let known = self.accepted.values().chain(&self.base).min_by_key(distance)?;

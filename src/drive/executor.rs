@@ -264,14 +264,15 @@ impl<'a> Executor<'a> {
 
     /// The server failed while its tokenizer was being asked.
     pub fn unsent(&self, step: Step, failure: Failure) -> Sample {
+        let last_depth = self
+            .driver
+            .journal
+            .visit(self.id, |visit| visit.samples.last().map_or(0, Sample::depth));
         let sent = match step.size {
             Size::Depth(tokens) => Sent { tokens, ..Sent::default() },
+            Size::Beyond(new) => Sent { tokens: last_depth + new, ..Sent::default() },
             Size::Document(document_bytes) => {
-                let tokens = self
-                    .driver
-                    .journal
-                    .visit(self.id, |visit| visit.samples.last().map_or(0, Sample::depth));
-                Sent { tokens, document_bytes, ..Sent::default() }
+                Sent { tokens: last_depth, document_bytes, ..Sent::default() }
             }
         };
         Sample { failure: Some(failure), ..self.blank(step, sent) }

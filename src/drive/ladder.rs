@@ -142,7 +142,7 @@ impl Climber<'_> {
         (is_estimate && counted < needed * 3 / 4).then_some(needed)
     }
 
-    /// Adds 512 tokens where there is room, and otherwise changes only the question.
+    /// Has 512 tokens to compute where there is room, and otherwise changes only the question.
     fn sample(&self, role: Role, stage: usize, top: &Sample) -> Wanted {
         let output = self.ladder.output_tokens;
         let room = self.bounds.room().unwrap_or(u64::MAX);
@@ -157,7 +157,8 @@ impl Climber<'_> {
         } else if !self.ladder.cold
             && grown <= next_climb.map_or(room, |next| next.saturating_sub(LEAST_CLIMB))
         {
-            Wanted::at(role, grown, output)
+            // A few tokens more would spill into a second batch, which on a CPU costs a third of the rate.
+            Wanted { size: Size::Beyond(SAMPLE_TOKENS), ..Wanted::at(role, grown, output) }
         } else {
             // A longer question must not push the reply out of the window.
             let near_the_limit = self.bounds.wall.is_some() || top.depth() + QUESTION_SPREAD > room;
@@ -219,8 +220,11 @@ impl Climber<'_> {
         let lost = self
             .on_the_ladder()
             .rfind(|sample| self.bounds.trusts(sample) && sample.depth() <= wanted.depth);
-        let refill =
-            lost.filter(|lost| warm.is_none() && !starts_afresh && lost.sent.document_bytes > 0);
+        let refill = lost.filter(|lost| {
+            warm.is_none()
+                && !starts_afresh
+                && (lost.sent.document_bytes > 0 || wanted.role != Role::Climb)
+        });
         let mut wanted =
             refill.map_or(wanted, |lost| Wanted::like(Role::Refill, lost, SHORT_REPLY));
         let reach = self.bounds.stride.map(|stride| warm.map_or(0, Sample::aim) + stride);

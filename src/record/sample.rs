@@ -64,6 +64,8 @@ pub enum Size {
     Depth(u64),
     /// The document has this many bytes, whatever the question adds.
     Document(usize),
+    /// This many tokens follow the prefix that the server should hold, the question among them.
+    Beyond(u64),
 }
 
 /// The prompt that a step became.
@@ -124,7 +126,7 @@ impl Sample {
     pub fn aim(&self) -> u64 {
         match self.step.size {
             Size::Depth(depth) => depth,
-            Size::Document(_) => self.depth(),
+            Size::Document(_) | Size::Beyond(_) => self.depth(),
         }
     }
 

@@ -319,3 +319,29 @@ fn interleaved_documents_are_each_held_against_their_own_last_request() {
         .cache_rows();
     assert_verdict(&rows[2], "lost", json!("server"));
 }
+
+#[test]
+fn on_a_hybrid_model_such_a_reply_costs_a_checkpoint_and_raises_no_alarm() {
+    let flags = format!(
+        "--targets 2100 --patterns turn --extra-body '{}'",
+        json!({"grammar": "root ::= [a-z]{400}"})
+    );
+    for (build, missed) in [(7423, 64), (8224, 512), (9222, 4)] {
+        let rows = patterns(build, Model::Hybrid, "-c 8192 -np 1", &flags).exits(0).cache_rows();
+        assert_eq!(
+            (&rows[0]["missed_tokens"], &rows[0]["reply_recomputed"]),
+            (&json!(missed), &json!(true))
+        );
+        assert!(rows.iter().all(|row| row["blame"] != "server"));
+    }
+}
+
+#[test]
+fn a_sliding_window_survives_a_switch_only_on_later_builds() {
+    for (build, reuse) in [(7423, "lost"), (8224, "full")] {
+        let rows = patterns(build, Model::Swa, "-c 8192 -np 1", "--targets 4200 --patterns switch")
+            .exits(0)
+            .cache_rows();
+        assert_eq!(rows[0]["reuse"], reuse);
+    }
+}

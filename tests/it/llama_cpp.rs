@@ -28,12 +28,12 @@ fn climbs_exactly_and_prefills_each_token_once(build: u32, slots: &str) {
         // The second run finds only the template's opening in the cache, as the first did.
         assert_within(&rows[0]["cache_n"], 0.0..=8.0);
         let top = &rows[2];
-        assert_within(&top["expected_cache_n"], 5976.0..=6024.0);
+        assert_within(&top["expected_cache_n"], 5900.0..=5990.0);
         assert_eq!(
             (&top["decode_tps"]["n"], &top["prefill_tps"]["n"], &top["draft_n"]),
             (&json!(3), &json!(2), &json!(null))
         );
-        assert_within(&top["prefill_tps"]["tokens"], 512.0..=560.0);
+        assert_eq!(top["prefill_tps"]["tokens"], 512);
         let decode = 31.0 / top["predicted_ms"].as_f64().unwrap() * 1e3;
         assert_within(&top["predicted_per_second"], decode * 0.999..=decode * 1.001);
         assert!(ran.stdout.lines().all(|line| line.chars().count() <= 100));
@@ -103,7 +103,7 @@ fn a_hybrid_model_on_a_new_build_rewinds_to_a_checkpoint() {
             (&json!(10000), &json!("rounded"))
         );
         assert_within(&rows[2]["missed_tokens"], 460.0..=520.0);
-        assert_within(&rows[2]["prefill_tps"]["tokens"], 1000.0..=1060.0);
+        assert_within(&rows[2]["prefill_tps"]["tokens"], 980.0..=1020.0);
     }
 }
 
@@ -179,6 +179,7 @@ fn a_prompt_that_an_old_build_cuts_is_never_a_pass() {
     let (_server, proxy) = without_props(5649);
     let ran = Case::new()
         .run(&format!("run {} --targets 5000,9000 --output-tokens 32", proxy.url))
+        .exits(1)
         .says("counted 4,904 tokens of 9,000 sent");
     let row = &ran.stages()[1];
     assert_eq!(row["shrunk"], true);

@@ -101,7 +101,11 @@ fn a_cut_to_the_limit_or_to_half_of_it_is_found_and_what_fits_is_measured() {
             ..=WINDOW => completion.send(),
             _ => Completion { prompt_tokens: cut_to, cached_tokens: Some(0), ..completion }.send(),
         });
-        let rows = server.run("--targets 64k").says("cuts long prompts without saying so").stages();
+        let rows = server
+            .run("--targets 64k")
+            .exits(1)
+            .says("cuts long prompts without saying so")
+            .stages();
         assert_eq!(rows[0]["shrunk"], true);
         assert_within(&rows[0]["effective_depth"], ROOM * 0.98..=ROOM);
     }
@@ -130,7 +134,7 @@ fn a_count_that_leaves_cached_tokens_out_is_not_a_cut() {
             server.generations().iter().map(|seen| seen.tokens().len()).max().unwrap() as f64;
         assert_within(
             &rows[1]["effective_depth"],
-            deepest - 1024.0 - 100.0..=deepest - 1024.0 + 100.0,
+            deepest - 950.0 - 100.0..=deepest - 950.0 + 100.0,
         );
     }
 }

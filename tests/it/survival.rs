@@ -22,7 +22,7 @@ fn assert_whole(ran: Ran) {
         rows.iter().all(|row| row["decode_tps"]["n"] == 3) && !has_finding(&rows, "cache_lost")
     );
     assert!(
-        rows[3]["cache_n"].as_u64() > Some(3900),
+        rows[3]["cache_n"].as_u64() > Some(3850),
         "the climb after a resume must be as warm as any other"
     );
 }

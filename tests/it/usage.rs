@@ -103,3 +103,19 @@ fn a_result_is_never_overwritten_and_standard_output_holds_it_alone() {
         serde_json::from_str::<Value>(&first.stdout).unwrap().to_string()
     );
 }
+
+#[test]
+fn the_released_example_still_opens_and_gives_the_same_figures() {
+    let (case, example) =
+        (Case::new(), std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("results/example"));
+    for name in ["run.json", "journal.jsonl"] {
+        case.write(&format!("copy/{name}"), std::fs::read(example.join(name)).unwrap());
+    }
+    let rebuilt =
+        case.plain("report copy", "copy").exits(0).says("Reached 128,000 tokens").stages();
+    let kept: Vec<Value> =
+        serde_json::from_slice(&std::fs::read(example.join("stages.json")).unwrap()).unwrap();
+    for key in kept[0].as_object().unwrap().keys().filter(|key| *key != "findings") {
+        assert_eq!(column(&rebuilt, key), column(&kept, key), "{key}");
+    }
+}

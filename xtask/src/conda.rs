@@ -25,7 +25,7 @@ fn install(prefix: &Path, specs: &[&str]) -> Result<()> {
     } else {
         eprintln!("micromamba is not on PATH, so building an installer (minutes, the first time)");
         let installer = process::workspace().join("xtask/conda-install");
-        command = Command::new(process::build(&installer, &["--locked"])?);
+        command = Command::new(process::build(&installer, &["--locked", "--example", "install"])?);
         command.arg(root.join("rattler"));
     }
     process::run(command.arg(prefix).args(specs))

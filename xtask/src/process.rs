@@ -40,7 +40,7 @@ pub fn cargo() -> Command {
     command
 }
 
-/// Builds the one binary of the package in `folder`, and returns wherever cargo put it.
+/// Builds the one program of the package in `folder`, and returns wherever cargo put it.
 pub fn build(folder: &Path, flags: &[&str]) -> Result<PathBuf> {
     let output = cargo()
         .args(["build", "--message-format=json-render-diagnostics", "--manifest-path"])

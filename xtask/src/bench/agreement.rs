@@ -19,7 +19,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         drop(server);
         let ours = bench.stages(name)?.remove(0);
 
-        // The depth in the middle of our three samples.
+        // About the middle of our three samples.
         let flags = format!("-t {THREADS} -fa 1 -p 512 -n 128 -r 3 -o json -d {}", depth + 512);
         let mut llama_bench =
             Command::new(xtask::llama_server(BUILD)?.with_file_name("llama-bench"));
