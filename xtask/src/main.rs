@@ -20,7 +20,7 @@ Usage: cargo xtask COMMAND
   test [--all-servers] [CARGO ARGS] Install the servers and models that the tests need, and run them;
                                     --all-servers adds vLLM and mlx-lm (about 7 GB)
   bench [PART...]                   Measure the table of docs/benchmarks.md; the parts are start,
-                                    prompts, streams, report, replay, agreement and job
+                                    prompts, streams, report, replay, agreement, job and perf-sim
   bench-compare [--self N] [--planted N] [--ctxdive PATH]
                                     Count the false alarms of `ctxdive compare` on a build against
                                     itself (20), and its catches of a planted slowdown (10)

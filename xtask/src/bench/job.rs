@@ -23,12 +23,8 @@ struct Cost {
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let peers = [("llama-benchy", "0.4.0"), ("aiperf", "0.13.0"), ("cache-pressure", "0.6.3")];
-    let [benchy, aiperf, perf_sim] =
-        peers.map(|(package, version)| xtask::python_tool(package, version));
-    let (benchy, aiperf, perf_sim) =
-        (benchy?.join("llama-benchy"), aiperf?.join("aiperf"), perf_sim?.join("perf-sim"));
-
+    let benchy = xtask::python_tool("llama-benchy", "0.4.0")?.join("llama-benchy");
+    let aiperf = xtask::python_tool("aiperf", "0.13.0")?.join("aiperf");
     let requests = record(bench)?;
     let ours = against_the_bare_script(bench, &requests)?;
     let last: Value = serde_json::from_slice(requests.last().context("nothing was recorded")?)?;
@@ -64,11 +60,24 @@ pub fn run(bench: &Bench) -> Result<()> {
         [32_768, 65_536, 128_000].into_iter().map(at).sum()
     })?;
     sooner("aiperf 0.13.0", &cost, &ours, 4.0);
+    Ok(())
+}
 
-    // It overshoots its depths and may end on an overflow, so its exit status is not checked.
-    let job = "--step-tokens 32000 --output-tokens 128 --max-context 131072 --runs 3";
+pub fn perf_sim(bench: &Bench) -> Result<()> {
+    let perf_sim = xtask::python_tool("cache-pressure", "0.6.3")?.join("perf-sim");
+    let ours = on_a_fresh_server(|url| {
+        Ok(bench.ctxdive(&format!("run {url} {JOB}"), "job-beside-perf-sim")?.seconds)
+    })?;
+    // Its filler takes 1.39 tokens for each that it counts, so these four steps end at 128,000.
+    let job = "--step-tokens 23000 --output-tokens 128 --max-context 95000 --runs 3";
     let cost = on_a_fresh_server(|url| {
-        Ok(bench.time(&perf_sim, &format!("--base-url {url}/v1 {job}"))?.seconds)
+        let timed = bench.time(&perf_sim, &format!("--base-url {url}/v1 {job}"))?.succeeded()?;
+        ensure!(
+            timed.stdout.contains("completed steps: 12/12") && timed.stdout.contains("128k"),
+            "perf-sim did not do the job:\n{}",
+            timed.stdout
+        );
+        Ok(timed.seconds)
     })?;
     sooner("perf-sim (cache-pressure 0.6.3)", &cost, &ours, 2.0);
     Ok(())

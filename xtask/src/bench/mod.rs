@@ -20,7 +20,7 @@ use timed::Timed;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 8] = [
     ("start", scale::start),
     ("prompts", scale::prompts),
     ("streams", scale::streams),
@@ -28,6 +28,7 @@ const PARTS: [(&str, Part); 7] = [
     ("replay", scale::replay),
     ("agreement", agreement::run),
     ("job", job::run),
+    ("perf-sim", job::perf_sim),
 ];
 
 /// Runs the named parts, or all of them.
