@@ -42,6 +42,7 @@ pub struct LadderTable {
     pub rounds: Option<u64>,
     #[serde(deserialize_with = "count")]
     pub output_tokens: Option<u64>,
+    #[serde(deserialize_with = "number")]
     pub temperature: Option<f64>,
     pub corpus: Option<String>,
     pub recall: Option<bool>,
@@ -57,6 +58,7 @@ pub struct ExpectTable {
     pub min_depth: Option<u64>,
     #[serde(deserialize_with = "share")]
     pub min_reuse: Option<f64>,
+    #[serde(deserialize_with = "number")]
     pub min_decode_tps: Option<f64>,
     #[serde(deserialize_with = "share")]
     pub min_recall: Option<f64>,
@@ -171,6 +173,13 @@ pub fn count<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error
 
 pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
     parsed(from, parse_duration)
+}
+
+fn number<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    parsed(from, |typed| {
+        (typed.trim().parse().ok().filter(|number: &f64| number.is_finite()))
+            .with_context(|| format!("{typed:?} is not a number; write it like 0.7"))
+    })
 }
 
 fn share<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {

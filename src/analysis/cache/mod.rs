@@ -35,7 +35,9 @@ pub struct CacheRow {
     pub pattern: Pattern,
     /// Tells a pattern's rows apart, where it has several.
     pub case: Option<String>,
-    /// The target, or for a replayed request its own length.
+    /// The target, or for a replayed request its own length, which is null if it failed.
+    #[serde(serialize_with = "null_for_zero")]
+    #[schemars(with = "Option<u64>")]
     pub depth: u64,
     /// What could have been reused of the prompt before, had no layer changed it.
     pub expected_cache_n: Option<u64>,
@@ -64,6 +66,10 @@ pub struct CacheRow {
     #[serde(flatten)]
     pub fork: Option<Fork>,
     pub findings: Vec<Finding>,
+}
+
+fn null_for_zero<S: serde::Serializer>(depth: &u64, to: S) -> Result<S::Ok, S::Error> {
+    Some(depth).filter(|&&depth| depth > 0).serialize(to)
 }
 
 /// One trial's requests, each with its relation to the one before.
