@@ -177,16 +177,11 @@ impl<'a, 'b> Bench<'a, 'b> {
         self.executor.witness.keep(sample).await.map_or_else(Halt::Unwritable, Halt::Failed)
     }
 
-    /// Settings for new writing of a fixed length.
+    /// Settings for new writing. Its length is not forced: a reply pushed past its end holds control
+    /// tokens that no client gets to send back.
     pub fn writing(&self, max_tokens: u64) -> Request {
         let temperature = self.driver.plan.requests.temperature;
-        Request {
-            max_tokens,
-            force_length: true,
-            temperature,
-            wants_token_ids: true,
-            ..Request::default()
-        }
+        Request { max_tokens, temperature, wants_token_ids: true, ..Request::default() }
     }
 
     /// Settings for an answer that is checked, after a prompt of about `depth` tokens.
@@ -241,8 +236,9 @@ impl<'a, 'b> Bench<'a, 'b> {
         let (mut sample, output) = self.executor.send(&step, &outgoing).await?.remove(0);
         let [Outgoing { request, .. }] = outgoing;
 
-        if let Some(own) =
-            context.map(|context| &context.fact).filter(|own| asks_for(&request, own))
+        if let Some(own) = context
+            .map(|context| &context.fact)
+            .filter(|own| request.temperature == 0.0 && asks_for(&request, own))
         {
             sample.correct = is_right(&sample, own.is_in(output.answer()));
             if self.facts.iter().any(|other| other != own && other.is_in(output.answer())) {
@@ -286,7 +282,7 @@ fn step(conversation: u32, depth: u64, max_tokens: u64) -> Step {
 
 fn asks_for(request: &Request, fact: &Fact) -> bool {
     let last = request.messages.last().and_then(|message| message["content"].as_str());
-    !request.force_length && last.is_some_and(|text| text.ends_with(&fact.question()))
+    last.is_some_and(|text| text.ends_with(&fact.question()))
 }
 
 pub fn row(name: impl Into<String>) -> Purpose {

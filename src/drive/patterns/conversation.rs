@@ -64,7 +64,11 @@ pub async fn turn(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
 
 pub async fn regenerate(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
     let mut thread = bench.thread().await?;
-    let long = Request { wants_token_ids: false, ..bench.writing(bench.plan.regenerate_tokens) };
+    let long = Request {
+        force_length: true,
+        wants_token_ids: false,
+        ..bench.writing(bench.plan.regenerate_tokens)
+    };
     thread.last = next_turn(bench, &thread, long, Purpose::SetUp).await?;
     let again =
         Request { messages: thread.last.request.messages.clone(), ..bench.writing(REPLY_TOKENS) };
