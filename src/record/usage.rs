@@ -167,6 +167,9 @@ pub struct EnergyReading {
     /// The time that its last step covers, before thinning. Null where the total starts afresh.
     pub step_s: Option<f64>,
     pub source: EnergySource,
+    /// Beside integrated power, now and then: the GPUs' own counters, which correct it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counter_j: Option<f64>,
 }
 
 /// The more direct comes first.

@@ -26,6 +26,8 @@ static NEVER_ANSWERED: AtomicBool = AtomicBool::new(false);
 #[derive(Default)]
 pub struct GpuLog {
     pub period: Duration,
+    /// The last request has ended, so a reading can disturb nothing.
+    pub is_closing: bool,
     pending: Telemetry,
     /// The GPUs of the first reading. Figures of other ones would not add up with theirs.
     devices: Option<Devices>,
@@ -138,7 +140,8 @@ async fn follow(
     place.map_or(Ok(()), |place| place.processes().clone().map(drop))?;
     link.with(|log| log.period = source.period());
     loop {
-        match source.next(&plan.gpus).await {
+        source.rest().await;
+        match source.read(&plan.gpus, link.with(|log| log.is_closing)).await {
             Ok(poll) => link.with(|log| log.add(&source, poll)),
             Err(reason) if link.with(|log| log.latest.is_none()) => return Err(reason),
             Err(reason) => link.with(|log| log.fault(reason)),

@@ -1,7 +1,7 @@
 //! This machine, and the server's processes on it.
 
 use std::collections::{HashMap, HashSet};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use chrono::Utc;
 use sysinfo::{
@@ -10,12 +10,11 @@ use sysinfo::{
 };
 
 use super::mib;
+use super::ration::Ration;
 use crate::record::{Host, HostReading};
 
-/// Finding new children means listing every process, which is done this seldom...
+/// Finding new children means listing every process.
 const LEAST_RESCAN_PAUSE: Duration = Duration::from_secs(1);
-/// ...and on a crowded machine more seldom still, to stay under 1/300 of a core.
-const RESCAN_PAUSE_PER_COST: u32 = 300;
 
 pub fn host() -> Host {
     let wanted = RefreshKind::nothing()
@@ -60,7 +59,7 @@ pub struct Machine {
     system: System,
     /// The server's living processes.
     tree: Vec<Pid>,
-    next_scan: Instant,
+    scans: Ration,
     /// CPU milliseconds and bytes read by every process ever seen, so that totals never fall.
     spent: HashMap<(Pid, u64), (u64, Option<u64>)>,
 }
@@ -68,7 +67,12 @@ pub struct Machine {
 impl Machine {
     pub fn open(roots: Vec<Pid>) -> Option<Self> {
         let system = System::new().ok()?;
-        Some(Self { system, tree: roots, next_scan: Instant::now(), spent: HashMap::new() })
+        Some(Self {
+            system,
+            tree: roots,
+            scans: Ration::new(LEAST_RESCAN_PAUSE),
+            spent: HashMap::new(),
+        })
     }
 
     pub fn read(&mut self) -> HostReading {
@@ -104,13 +108,13 @@ impl Machine {
     }
 
     fn find_children(&mut self) {
-        let began = Instant::now();
-        if began < self.next_scan || self.tree.is_empty() {
+        if self.tree.is_empty() {
             return;
         }
-        if let Some(all) = all_processes(ProcessRefreshKind::nothing()) {
+        if let Some(all) =
+            self.scans.take(|| all_processes(ProcessRefreshKind::nothing())).flatten()
+        {
             self.tree = family(&all, self.tree.iter().copied()).into_iter().collect();
         }
-        self.next_scan = began + LEAST_RESCAN_PAUSE.max(began.elapsed() * RESCAN_PAUSE_PER_COST);
     }
 }

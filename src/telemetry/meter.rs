@@ -12,20 +12,44 @@ pub struct Timing {
     pub counter_age_s: f64,
     /// The time over which `power_w` may be averaged.
     pub power_average_s: f64,
+    /// Most polls leave the counters out.
+    pub counts_seldom: bool,
 }
 
 #[derive(Default)]
 pub struct Meter {
     last: Option<(EnergyReading, Vec<Gpu>)>,
+    /// When counters that are seldom read last were.
+    checked_at: Option<DateTime<Utc>>,
 }
 
 impl Meter {
+    /// The moment up to which the total is as good as it will get.
     pub fn last_at(&self) -> Option<DateTime<Utc>> {
-        self.last.as_ref().map(|(reading, _)| reading.at)
+        self.checked_at.or(self.last.as_ref().map(|(reading, _)| reading.at))
     }
 
     /// None if a GPU has neither a counter nor power, or if there is nothing new.
     pub fn add(
+        &mut self,
+        at: DateTime<Utc>,
+        gpus: &[Gpu],
+        timing: Timing,
+    ) -> Option<EnergyReading> {
+        let total = |field: fn(&Gpu) -> Option<f64>| gpus.iter().map(field).sum::<Option<f64>>();
+        let Some(watts) = total(|gpu| gpu.state.watts()).filter(|_| timing.counts_seldom) else {
+            return self.advance(at, gpus, timing);
+        };
+        // Power carries the total, and the counters stand beside it for analysis to correct it by.
+        let uncounted: Vec<_> =
+            gpus.iter().map(|gpu| Gpu { counter_j: None, ..gpu.clone() }).collect();
+        let reading = self.advance(at, &uncounted, timing)?;
+        let counter_j = total(|gpu| gpu.counter_j).map(|old| old + watts * timing.counter_age_s);
+        self.checked_at = counter_j.map(|_| at).or(self.checked_at);
+        Some(EnergyReading { counter_j, ..reading })
+    }
+
+    fn advance(
         &mut self,
         at: DateTime<Utc>,
         gpus: &[Gpu],
@@ -39,7 +63,7 @@ impl Meter {
             true => (seconds_after(at, -timing.counter_age_s), EnergySource::Counter),
             false => (at, EnergySource::IntegratedPower),
         };
-        let mut reading = EnergyReading { at, joules: 0.0, step_s: None, source };
+        let mut reading = EnergyReading { at, joules: 0.0, step_s: None, source, counter_j: None };
         if let Some((last, before)) = &self.last {
             let seconds = Span { from: last.at, to: at }.seconds();
             let rise = rise(before, gpus, seconds);
@@ -111,6 +135,21 @@ mod tests {
             (2.0, [(Some(400.0), Some(1.0)), (None, Some(30.0))]),
         ];
         assert_eq!(metered(&polls), [(0.0, None), (340.0, Some(2.0))]);
+    }
+
+    #[test]
+    fn a_seldom_read_counter_stands_beside_the_power_and_is_brought_up_to_date() {
+        let timing = Timing { counter_age_s: 0.5, power_average_s: 3.0, counts_seldom: true };
+        let (mut meter, at) =
+            (Meter::default(), |second| seconds_after(DateTime::UNIX_EPOCH, second));
+        let readings = [(0.0, Some(900.0)), (1.0, None)].map(|(second, counter_j)| {
+            let state = GpuState { power_w: Some(10.0), ..GpuState::default() };
+            let reading =
+                meter.add(at(second), &[Gpu { counter_j, state, ..Gpu::default() }], timing);
+            reading.map(|reading| (reading.joules, reading.counter_j, reading.step_s))
+        });
+        assert_eq!(readings, [Some((0.0, Some(905.0), None)), Some((10.0, None, Some(3.0)))]);
+        assert_eq!(meter.last_at(), Some(at(0.0)));
     }
 
     #[test]

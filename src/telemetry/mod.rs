@@ -7,6 +7,7 @@ mod gpu_log;
 mod machine;
 mod meter;
 mod place;
+mod ration;
 mod source;
 mod thin;
 mod worker;
@@ -121,6 +122,7 @@ impl Monitor {
             host.wait(CLOSING, |log| log.last().is_some_and(|last| last.at > end)).await;
         }
         if let Ok(gpus) = &self.gpus {
+            gpus.with(|log| log.is_closing = true);
             let patience = CLOSING + 2 * gpus.with(|log| log.period);
             gpus.wait(patience, |log| log.latest().is_empty() || log.has_passed(end)).await;
             gpus.with(|log| log.close(end));

@@ -26,9 +26,13 @@ pub fn thin(batch: &mut Telemetry, edges: &[DateTime<Utc>]) {
     }
     choose(&mut batch.gpu, |reading| reading.at, edges, &of_gpus);
 
-    // The widest step, or a break, decides whether a window's energy can be given.
-    let of_energy: [Measure<EnergyReading>; 1] =
-        [Box::new(|reading| reading.step_s.or(Some(f64::INFINITY)))];
+    let of_energy: [Measure<EnergyReading>; 3] = [
+        // The widest step, or a break, decides whether a window's energy can be given.
+        Box::new(|reading| reading.step_s.or(Some(f64::INFINITY))),
+        // The counter's readings that are nearest to each edge.
+        Box::new(|reading| reading.counter_j),
+        Box::new(|reading| Some(-reading.counter_j?)),
+    ];
     choose(&mut batch.energy, |reading| reading.at, edges, &of_energy);
 
     let of_host: [Measure<HostReading>; 2] =

@@ -5,7 +5,7 @@ mod remote;
 mod stand_in;
 
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -63,14 +63,17 @@ fn energy_is_split_at_the_first_token_and_throttling_is_named() {
         scripted.set(half, Load { throttle_reasons: 0x44, celsius: 88, ..WORKING });
         scripted.set(2 * half, IDLE);
     });
+    let began = Instant::now();
     let ran =
         gpu.run(&Case::new(), &format!("run {} {BRIEF} --telemetry-interval 20ms", server.url));
+    // The counters are slow to read: once in two seconds, and once or twice at the end.
+    assert!(gpu.counter_readings() / 2 <= began.elapsed().as_secs() / 2 + 4);
     let ran = ran.exits(0).says("GPU 0 throttled (hardware thermal slowdown)");
     let row = &ran.stages()[0];
     let usage = &row["usage"];
-    assert_within(&usage["prefill"]["watts"], 560.0..=760.0);
-    assert_within(&usage["decode"]["watts"], 250.0..=400.0);
-    assert_within(&usage["energy_j"], 2800.0..=3700.0);
+    assert_within(&usage["prefill"]["watts"], 760.0..=980.0);
+    assert_within(&usage["decode"]["watts"], 340.0..=500.0);
+    assert_within(&usage["energy_j"], 3500.0..=4500.0);
     assert_eq!((&usage["energy_source"], &usage["throttled"]), (&json!("counter"), &json!(true)));
     assert_eq!(
         (&usage["peak_power_w"], &usage["peak_gpu_memory_mib"]),

@@ -23,36 +23,24 @@ pub struct Energy {
     pub source: EnergySource,
 }
 
-pub struct Meter<'a>(Series<'a, EnergyReading>);
+pub struct Meter(Vec<EnergyReading>);
 
-impl<'a> Meter<'a> {
-    pub fn of(visit: &'a Visit) -> Self {
-        Self(Series::energy(visit))
+impl Meter {
+    pub fn of(visit: &Visit) -> Self {
+        Self(super::counter::corrected(visit))
     }
 
     /// All of the spans or nothing, since a part would pass for the whole. A short span may stand
     /// beside a long one, where its error is small against the sum.
     pub fn over(&self, spans: &[Span]) -> Option<(f64, EnergySource)> {
-        let (mut steps_s, mut source) = (0.0, EnergySource::Counter);
+        let (series, mut steps_s, mut source) =
+            (Series::energy(&self.0), 0.0, EnergySource::Counter);
         for &span in spans {
-            let (step_s, span_source) = self.coarseness(span)?;
+            let (step_s, span_source) = coarseness(&series, span)?;
             (steps_s, source) = (steps_s + step_s, source.max(span_source));
         }
-        let joules = self.0.rise(spans, |reading| Some(reading.joules))?;
+        let joules = series.rise(spans, |reading| Some(reading.joules))?;
         (seconds(spans) > LEAST_STEPS * steps_s).then_some((joules, source))
-    }
-
-    /// The step that limits what is known of this span. A counter goes on counting through a gap
-    /// in the middle, but power that was not read is lost.
-    fn coarseness(&self, span: Span) -> Option<(f64, EnergySource)> {
-        let readings = &self.0.around(span)?[1..];
-        let steps: Vec<_> = readings.iter().map(|(_, one)| one.step_s).collect::<Option<_>>()?;
-        let source = readings.iter().map(|(_, reading)| reading.source).max()?;
-        let step_s = match source {
-            EnergySource::Counter => steps.first()?.midpoint(*steps.last()?),
-            EnergySource::IntegratedPower => steps.into_iter().reduce(f64::max)?,
-        };
-        Some((step_s, source))
     }
 
     /// The prefill and the decode.
@@ -75,6 +63,19 @@ impl<'a> Meter<'a> {
         let joules_per_token = tokens.filter(|&count| count > 0).map(|count| joules / count as f64);
         Some(Energy { joules, seconds, watts: joules / seconds, tokens, joules_per_token, source })
     }
+}
+
+/// The step that limits what is known of this span. A counter goes on counting through a gap
+/// in the middle, but power that was not read is lost.
+fn coarseness(series: &Series<EnergyReading>, span: Span) -> Option<(f64, EnergySource)> {
+    let readings = &series.around(span)?[1..];
+    let steps: Vec<_> = readings.iter().map(|(_, one)| one.step_s).collect::<Option<_>>()?;
+    let source = readings.iter().map(|(_, reading)| reading.source).max()?;
+    let step_s = match source {
+        EnergySource::Counter => steps.first()?.midpoint(*steps.last()?),
+        EnergySource::IntegratedPower => steps.into_iter().reduce(f64::max)?,
+    };
+    Some((step_s, source))
 }
 
 pub fn timed(visit: &Visit, stage: usize) -> impl DoubleEndedIterator<Item = &Sample> {

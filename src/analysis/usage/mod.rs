@@ -1,5 +1,6 @@
 //! Memory, power and energy, from the telemetry's readings.
 
+mod counter;
 mod energy;
 mod findings;
 mod growth;

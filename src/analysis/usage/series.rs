@@ -24,8 +24,8 @@ impl<'a> Series<'a, HostReading> {
 }
 
 impl<'a> Series<'a, EnergyReading> {
-    pub fn energy(visit: &'a Visit) -> Self {
-        Self::new(visit.telemetry.iter().flat_map(|batch| &batch.energy), |reading| reading.at)
+    pub fn energy(readings: &'a [EnergyReading]) -> Self {
+        Self::new(readings.iter(), |reading| reading.at)
     }
 }
 

@@ -50,7 +50,7 @@ fn visit(samples: Vec<Sample>, source: EnergySource) -> Visit {
         let (at, step_s) = (at(second), Some(0.125).filter(|_| second > 0.0));
         let state = GpuState { power_w: watts, memory_mib: Some(second), ..GpuState::default() };
         batch.gpu.push(GpuReading { at, gpus: vec![state] });
-        batch.energy.push(EnergyReading { at, joules, step_s, source });
+        batch.energy.push(EnergyReading { at, joules, step_s, source, counter_j: None });
         batch.host.push(HostReading { at, server_cpu_s: Some(2.0 * second), ..Default::default() });
     }
     Visit { samples, telemetry: vec![batch], ..Visit::default() }
@@ -135,4 +135,45 @@ fn a_gap_spoils_integrated_power_but_not_a_counter_and_a_reset_spoils_both() {
 #[test]
 fn a_window_that_outlasts_the_readings_has_no_energy() {
     assert_eq!(usage_of(request(0, Role::Climb, [15.0, 16.0, 25.0])).energy_j, None);
+}
+
+/// The power reads half of what the counter counts, which is read at these ticks.
+fn with_counter_at(ticks: &[usize], times: [f64; 3]) -> Visit {
+    let mut visit = visit(vec![request(0, Role::Climb, times)], EnergySource::IntegratedPower);
+    for &tick in ticks {
+        let reading = &mut visit.telemetry[0].energy[tick];
+        reading.counter_j = Some(5000.0 + 2.0 * reading.joules);
+    }
+    visit
+}
+
+fn decode_energy(visit: &Visit) -> (f64, EnergySource) {
+    let decode = of_stage(visit, 0).unwrap().decode.unwrap();
+    (decode.joules.round(), decode.source)
+}
+
+#[test]
+fn a_seldom_read_counter_gives_the_energy_and_the_power_divides_it() {
+    let visit = with_counter_at(&[0, 23, 47, 90], [2.0, 4.0, 8.0]);
+    assert_eq!(of_stage(&visit, 0).unwrap().prefill.unwrap().joules, 3200.0);
+    assert_eq!(decode_energy(&visit), (3200.0, EnergySource::Counter));
+}
+
+#[test]
+fn energy_is_called_integrated_where_no_moving_counter_backs_it() {
+    let uncorrected = (1600.0, EnergySource::IntegratedPower);
+    assert_eq!(decode_energy(&with_counter_at(&[0, 23], [2.0, 4.0, 8.0])), uncorrected);
+    for later in [5000.0, 3.0] {
+        let mut visit = with_counter_at(&[0, 90], [2.0, 4.0, 8.0]);
+        visit.telemetry[0].energy[90].counter_j = Some(later);
+        assert_eq!(decode_energy(&visit), uncorrected);
+    }
+}
+
+#[test]
+fn a_counter_that_is_read_again_before_it_has_moved_spoils_nothing() {
+    let mut visit = with_counter_at(&[0, 63, 65], [2.0, 4.0, 8.0]);
+    let readings = &mut visit.telemetry[0].energy;
+    readings[63].counter_j = readings[65].counter_j;
+    assert_eq!(decode_energy(&visit), (3200.0, EnergySource::Counter));
 }

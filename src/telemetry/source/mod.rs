@@ -97,23 +97,27 @@ impl Source {
     pub fn timing(&self) -> Timing {
         let period_s = self.period.as_secs_f64();
         let (counter_age_s, power_average_s) = match self.reader {
-            Reader::Nvml(_) => (period_s.min(COUNTER_STEP_S) / 2.0, 0.0),
+            Reader::Nvml(_) => (COUNTER_STEP_S / 2.0, 1.0),
             Reader::Amd(_) => (0.0, 0.0),
             Reader::Dcgm(_) | Reader::Command(_) => (period_s.midpoint(COUNTER_STEP_S), 1.0),
         };
-        Timing { counter_age_s, power_average_s }
+        let counts_seldom = matches!(self.reader, Reader::Nvml(_));
+        Timing { counter_age_s, power_average_s, counts_seldom }
     }
 
-    /// Waits until a reading is due, and takes it.
-    pub async fn next(&mut self, wanted: &[u32]) -> Result<Poll, String> {
+    /// Until the next reading is due.
+    pub async fn rest(&mut self) {
         match &mut self.pace {
             // A command sets its own pace.
             Some(_) if matches!(self.reader, Reader::Command(_)) => {}
             Some(pace) => drop(pace.tick().await),
             None => self.pace = Some(super::worker::pace(self.period)),
         }
+    }
+
+    pub async fn read(&mut self, wanted: &[u32], is_last: bool) -> Result<Poll, String> {
         let poll = match &mut self.reader {
-            Reader::Nvml(gpus) => gpus.read(),
+            Reader::Nvml(gpus) => gpus.read(is_last),
             Reader::Amd(cards) => cards.read(),
             Reader::Dcgm(exporter) => exporter.read().await?,
             Reader::Command(command) => command.read().await?,

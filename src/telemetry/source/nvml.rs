@@ -1,6 +1,7 @@
 //! NVIDIA GPUs, through the driver's library.
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use chrono::Utc;
 use nvml_wrapper::Nvml;
@@ -13,6 +14,11 @@ use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_POWER_INSTANT;
 use super::{Gpu, Poll};
 use crate::record::{Device, GpuState};
 use crate::telemetry::mib;
+use crate::telemetry::ration::Ration;
+
+/// The other calls take microseconds, but an energy counter takes 3 to 4 ms. Reading it ten times a
+/// second costs a fast model 3.5% of its decode rate.
+const LEAST_COUNTER_PAUSE: Duration = Duration::from_secs(2);
 
 /// Started once and never shut down: either can take seconds.
 static LIBRARY: OnceLock<Result<Nvml, String>> = OnceLock::new();
@@ -20,6 +26,7 @@ static LIBRARY: OnceLock<Result<Nvml, String>> = OnceLock::new();
 pub struct Gpus {
     driver: Option<String>,
     devices: Vec<(Device, nvml_wrapper::Device<'static>)>,
+    counters: Ration,
 }
 
 impl Gpus {
@@ -43,12 +50,24 @@ impl Gpus {
         }
         let chosen = super::choose(&present, wanted)?;
         devices.retain(|(device, _)| chosen.contains(&device.index));
-        Ok(Self { driver: nvml.sys_driver_version().ok(), devices })
+        let counters = Ration::new(LEAST_COUNTER_PAUSE);
+        Ok(Self { driver: nvml.sys_driver_version().ok(), devices, counters })
     }
 
-    pub fn read(&self) -> Poll {
+    /// With `is_last`, the counters are read however recently they were.
+    pub fn read(&mut self, is_last: bool) -> Poll {
         let began = Utc::now();
-        let gpus = self.devices.iter().map(|(device, handle)| read(device, handle)).collect();
+        let mut gpus: Vec<_> =
+            self.devices.iter().map(|(device, handle)| read(device, handle)).collect();
+        if is_last {
+            self.counters.make_due();
+        }
+        self.counters.take(|| {
+            for (gpu, (_, handle)) in gpus.iter_mut().zip(&self.devices) {
+                let millijoules = handle.total_energy_consumption().ok();
+                gpu.counter_j = millijoules.map(|millijoules| millijoules as f64 / 1e3);
+            }
+        });
         Poll { at: began + (Utc::now() - began) / 2, driver: self.driver.clone(), gpus }
     }
 }
@@ -65,8 +84,7 @@ fn read(device: &Device, gpu: &nvml_wrapper::Device) -> Gpu {
         instant_power_w: instant_milliwatts(gpu).map(watts),
         throttle_reasons: gpu.current_throttle_reasons().ok().map(|reasons| reasons.bits()),
     };
-    let counter_j = gpu.total_energy_consumption().ok().map(|millijoules| millijoules as f64 / 1e3);
-    Gpu { device: device.clone(), state, counter_j }
+    Gpu { device: device.clone(), state, counter_j: None }
 }
 
 fn instant_milliwatts(gpu: &nvml_wrapper::Device) -> Option<u32> {

@@ -2,8 +2,9 @@
  *
  * GPU 0 follows the file named by GPU_SCRIPT, whose lines hold, in order of time:
  *   from_unix_seconds watts memory_mib utilization celsius throttle_reasons
- * Negative watts make every call hang. GPU 1 idles at 20 W and has no clock, instant power or
- * throttle reasons. As on real GPUs, the energy counters move every 100 ms.
+ * Negative watts make every call hang. GPU 1 idles at 20 W and has no clock or throttle reasons.
+ * As on real GPUs, the energy counters move every 100 ms. They count a quarter more than the power,
+ * so that a test can tell which was used, and each reading adds a byte to the file GPU_COUNTER_LOG.
  */
 #include <stdint.h>
 #include <stdio.h>
@@ -74,14 +75,17 @@ int nvmlDeviceGetPowerUsage(Gpu gpu, unsigned *milliwatts) {
 int nvmlDeviceGetFieldValues(Gpu gpu, int count, Field *fields) {
     for (Field *field = fields; field < fields + count; field++) {
         field->type = UNSIGNED_INT;
-        field->result = gpu == 1 && field->id == POWER_INSTANT ? SUCCESS : NOT_SUPPORTED;
+        field->result = field->id == POWER_INSTANT ? SUCCESS : NOT_SUPPORTED;
         field->value = state(gpu).watts * 1000;
     }
     return SUCCESS;
 }
 
 int nvmlDeviceGetTotalEnergyConsumption(Gpu gpu, unsigned long long *millijoules) {
-    return *millijoules = state(gpu).joules * 1000, SUCCESS;
+    FILE *log = fopen(getenv("GPU_COUNTER_LOG"), "a");
+    fputc('.', log);
+    fclose(log);
+    return *millijoules = state(gpu).joules * 1250, SUCCESS;
 }
 
 int nvmlDeviceGetCurrentClocksThrottleReasons(Gpu gpu, unsigned long long *reasons) {

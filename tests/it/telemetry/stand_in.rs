@@ -60,7 +60,13 @@ impl StandIn {
 
     pub fn run(&self, case: &Case, arguments: &str) -> Ran {
         let folder = self.0.path().to_str().unwrap();
-        let script = format!("{folder}/script");
-        case.start(arguments, &[("LD_LIBRARY_PATH", folder), ("GPU_SCRIPT", &script)]).wait()
+        let [script, log] = ["script", "counter-log"].map(|name| format!("{folder}/{name}"));
+        let env = [("LD_LIBRARY_PATH", folder), ("GPU_SCRIPT", &script), ("GPU_COUNTER_LOG", &log)];
+        case.start(arguments, &env).wait()
+    }
+
+    /// Of both GPUs together.
+    pub fn counter_readings(&self) -> u64 {
+        std::fs::metadata(self.0.path().join("counter-log")).unwrap().len()
     }
 }
