@@ -71,6 +71,9 @@ impl<'a> Witness<'a> {
                 || sample.step.role == Role::Ping
                 || stays_stalled;
         }
+        if let Some(reason) = sample.accepted().and_then(|_| self.monitor.confirm_gpus()) {
+            self.driver.journal.write(self.id, Event::Note(Note::NoGpu { reason }))?;
+        }
         self.monitor.mark(&sample);
         if let Some(readings) = self.monitor.drain() {
             self.driver.journal.write(self.id, Event::Telemetry(readings))?;

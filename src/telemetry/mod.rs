@@ -4,6 +4,7 @@
 //! call that hangs holds no lock and is simply left behind.
 
 mod gpu_log;
+mod gpu_users;
 mod machine;
 mod meter;
 mod place;
@@ -49,6 +50,8 @@ pub struct Watched<'a> {
 pub struct Monitor {
     gpus: Result<Worker<GpuLog>, String>,
     host: Option<Worker<Vec<HostReading>>>,
+    /// While it is still to be seen whether the server uses the GPUs that were found.
+    unconfirmed: Option<Arc<Place>>,
     /// The edges of windows, around which no reading is thinned away.
     edges: Vec<DateTime<Utc>>,
     at_rest: Vec<GpuState>,
@@ -64,7 +67,9 @@ impl Monitor {
         let place = Arc::new(Place::new(&plan.source, &server));
         let is_on = plan.source != TelemetrySource::Off;
         let host = is_on.then(|| watch_host(place.clone(), &plan)).and_then(Result::ok);
-        let gpus = GpuLog::open(plan, Some(place)).await;
+        let is_a_guess = plan.source == TelemetrySource::Auto;
+        let gpus = GpuLog::open(plan, Some(place.clone())).await;
+        let unconfirmed = (is_a_guess && gpus.is_ok()).then_some(place);
         let mut at_rest = Vec::new();
         if let Ok(gpus) = &gpus {
             let is_busy = |log: &GpuLog| log.latest().iter().any(GpuState::is_busy);
@@ -72,11 +77,18 @@ impl Monitor {
             gpus.wait(SETTLING, |log| !is_busy(log)).await;
             at_rest = gpus.with(|log| log.latest_after(settled).to_vec());
         }
-        Self { gpus, host, edges: Vec::new(), at_rest, redactor: redactor.clone() }
+        Self { gpus, host, unconfirmed, edges: Vec::new(), at_rest, redactor: redactor.clone() }
     }
 
     pub fn no_gpu_reason(&self) -> Option<String> {
         self.gpus.as_ref().err().map(|reason| self.clean(reason))
+    }
+
+    /// Called after each reply. Once, it may drop the GPUs with all their readings, and say why.
+    pub fn confirm_gpus(&mut self) -> Option<String> {
+        let reason = self.unconfirmed.take()?.check_gpu_use().err()?;
+        (self.gpus, self.at_rest) = (Err(reason), Vec::new());
+        self.no_gpu_reason()
     }
 
     /// The latest reading, as `nvidia-smi --format=csv,noheader` prints

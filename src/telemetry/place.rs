@@ -7,8 +7,8 @@ use listeners::{Protocol, SocketState};
 use reqwest::Url;
 use sysinfo::{Pid, Process, ProcessRefreshKind, System, UpdateKind};
 
-use super::Watched;
 use super::machine::{all_processes, family};
+use super::{Watched, gpu_users};
 use crate::record::TelemetrySource;
 
 /// Programs that listen here for a server that may be anywhere. Linux cuts a name at 15 bytes.
@@ -66,6 +66,17 @@ impl Place {
         })
     }
 
+    /// Tells a forwarder that is not known by name, or a server on the CPU. Some servers open their
+    /// GPU only with the first request, so this is for after its reply.
+    pub fn check_gpu_use(&self) -> Result<(), String> {
+        match self.processes.get() {
+            Some(Ok(roots)) if gpu_users::use_no_gpu(roots) => Err(format!(
+                "the server has none of this machine's GPUs open, so it runs on the CPU or passes requests on; {READ_IT_THERE}, or, {SAY_SO}"
+            )),
+            _ => Ok(()),
+        }
+    }
+
     /// Only an address of this machine can be bound.
     fn own_addresses(&self) -> Vec<IpAddr> {
         let addresses = self.url.socket_addrs(|| None).unwrap_or_default().into_iter();
@@ -96,7 +107,7 @@ impl Place {
                 "the process behind port {port} cannot be seen, and may be a tunnel; {SAY_SO}"
             ));
         }
-        if holders.iter().any(|(_, name)| is_among(CONTAINER_TOOLS, name)) {
+        if holders.iter().any(|(_, name)| starts_containers(name)) {
             return Ok(Vec::new());
         }
         let mut roots: Vec<_> = holders.into_iter().map(|(pid, _)| pid).collect();
@@ -145,6 +156,10 @@ fn claims(name: &str, command: &str, port: u16) -> bool {
     };
     words.array_windows().any(names_the_port)
         || ((name, port) == OLLAMA && words.contains(&"serve"))
+}
+
+pub fn starts_containers(name: &str) -> bool {
+    is_among(CONTAINER_TOOLS, name)
 }
 
 fn identify(process: &Process) -> (u32, String) {

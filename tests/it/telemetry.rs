@@ -35,8 +35,12 @@ fn first_telemetry(ran: &Ran, key: &str) -> Value {
 #[test]
 fn a_real_server_behind_a_wrapper_gets_snapshots_peaks_and_its_processes_costs() {
     let line = llama(9222, Model::Dense, "-c 8192");
-    let case = Case::launching(&format!("sh -c '\"$@\"; exit' sh {line}"));
     let gpu = StandIn::new(IDLE);
+    // Only the wrapper's child has the GPU open.
+    let case = Case::launching(&format!(
+        "sh -c '(exec \"$@\" 3<\"$0\"); exit' {} {line}",
+        quoted(gpu.device())
+    ));
     let ran = gpu.run(&case, "run --targets 4000 --output-tokens 32 --no-recall").exits(0);
     let row = &ran.stages()[0];
     let lines = "0, 6001 MiB, 0 %, 40, 1755 MHz, 100.40 W\n1, 300 MiB, 0 %, 31, [N/A], 20.00 W";
@@ -169,6 +173,19 @@ fn a_port_that_a_forwarder_holds_is_not_charged_with_this_machines_gpus() {
 }
 
 #[test]
+fn a_server_that_has_no_gpu_open_is_not_charged_with_one() {
+    let (gpu, case) = (StandIn::new(WORKING), Case::new());
+    let server = Running::start(&llama(9222, Model::Dense, "-c 4096"), &[]);
+    let ran = gpu.run(&case, &format!("run {} {BRIEF}", server.url)).exits(0);
+    let ran = ran.says("has none of this machine's GPUs open").says("--telemetry local");
+    let row = &ran.stages()[0];
+    assert!(row["gpu_before"].is_null() && row["usage"]["peak_server_rss_mib"].is_number());
+    for key in ["devices", "at_rest", "gpu", "energy"] {
+        assert_eq!(first_telemetry(&ran, key), Value::Null, "{key}");
+    }
+}
+
+#[test]
 fn a_sweep_launches_only_when_the_gpu_has_cooled() {
     let line = llama(9222, Model::Dense, "-c {window}");
     let sweep = format!("[sweep]\nlaunch = {line:?}\ngrid = {{ window = [4096] }}\nrepeats = 1");
@@ -176,7 +193,7 @@ fn a_sweep_launches_only_when_the_gpu_has_cooled() {
     let gpu = StandIn::new(Load { celsius: 80, ..IDLE });
     let cool_at = chrono::Utc::now() + Duration::from_secs(2);
     gpu.set(Duration::from_secs(2), IDLE);
-    let ran = gpu.run(&case, &format!("sweep {BRIEF}")).exits(0);
+    let ran = gpu.run(&case, &format!("sweep {BRIEF} --telemetry local")).exits(0);
     let launched_at = events(&ran.folder, "launched")[0]["at"].as_str().unwrap().parse();
     assert!(cool_at < launched_at.unwrap_or(chrono::DateTime::UNIX_EPOCH));
     assert_eq!(ran.json("sweep.jsonl")["gpu_temp_c"], 40.0);

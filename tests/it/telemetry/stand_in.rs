@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -25,12 +26,20 @@ pub const IDLE: Load =
 pub const WORKING: Load = Load { watts: 300.0, utilization: 90, throttle_reasons: 0x4, ..IDLE };
 pub const HANGING: Load = Load { watts: -1.0, ..IDLE };
 
+const DEVICE: &str = "nvidia0";
+
 #[derive(Clone)]
-pub struct StandIn(Arc<TempDir>);
+pub struct StandIn {
+    folder: Arc<TempDir>,
+    /// A scripted server runs in this process, and so has the GPU open as a real one would.
+    _device: Arc<File>,
+}
 
 impl StandIn {
     pub fn new(load: Load) -> Self {
-        let stand_in = Self(Arc::new(tempfile::tempdir().unwrap()));
+        let folder = Arc::new(tempfile::tempdir().unwrap());
+        let stand_in =
+            Self { _device: File::create(folder.path().join(DEVICE)).unwrap().into(), folder };
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/telemetry/nvml.c");
         let mut compiler = Command::new("cc");
         compiler.args([
@@ -43,7 +52,7 @@ impl StandIn {
             "libnvidia-ml.so.1",
             source,
         ]);
-        assert!(compiler.current_dir(stand_in.0.path()).status().unwrap().success());
+        assert!(compiler.current_dir(stand_in.folder.path()).status().unwrap().success());
         stand_in.set(Duration::ZERO, load);
         stand_in
     }
@@ -54,19 +63,24 @@ impl StandIn {
         let Load { watts, memory_mib, utilization, celsius, throttle_reasons } = load;
         let line =
             format!("{from} {watts} {memory_mib} {utilization} {celsius} {throttle_reasons}\n");
-        let script = File::options().create(true).append(true).open(self.0.path().join("script"));
+        let script =
+            File::options().create(true).append(true).open(self.folder.path().join("script"));
         script.unwrap().write_all(line.as_bytes()).unwrap();
     }
 
     pub fn run(&self, case: &Case, arguments: &str) -> Ran {
-        let folder = self.0.path().to_str().unwrap();
+        let folder = self.folder.path().to_str().unwrap();
         let [script, log] = ["script", "counter-log"].map(|name| format!("{folder}/{name}"));
         let env = [("LD_LIBRARY_PATH", folder), ("GPU_SCRIPT", &script), ("GPU_COUNTER_LOG", &log)];
         case.start(arguments, &env).wait()
     }
 
+    pub fn device(&self) -> PathBuf {
+        self.folder.path().join(DEVICE)
+    }
+
     /// Of both GPUs together.
     pub fn counter_readings(&self) -> u64 {
-        std::fs::metadata(self.0.path().join("counter-log")).unwrap().len()
+        std::fs::metadata(self.folder.path().join("counter-log")).unwrap().len()
     }
 }
