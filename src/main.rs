@@ -13,6 +13,7 @@ mod secrets;
 mod server;
 mod telemetry;
 mod text;
+mod text_file;
 
 fn main() -> std::process::ExitCode {
     cli::main()

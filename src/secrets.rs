@@ -36,6 +36,11 @@ impl Redactor {
         )
     }
 
+    /// Foreign text as one short line that is safe to store and show.
+    pub fn clean(&self, foreign: &str) -> String {
+        crate::text::excerpt(&self.redact(foreign), 400)
+    }
+
     pub fn redact(&self, text: &str) -> String {
         match &self.0 {
             Some(secrets) => secrets.replace_all(text, REDACTED).into_owned(),

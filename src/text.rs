@@ -1,31 +1,8 @@
-//! Text in and out: reading users' files, and showing numbers and foreign text.
+//! How numbers, names and foreign text are shown.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
+use std::fmt::Debug;
 
-use anyhow::{Context, Result, ensure};
-
-const MIB: u64 = 1024 * 1024;
-
-/// Reads UTF-8, or whatever a byte-order mark names, with Unix line ends.
-pub fn read_file(path: &Path, limit_mib: u64) -> Result<String> {
-    let unreadable = || format!("cannot read {}", path.display());
-    let too_large = || format!("{} is larger than the limit of {limit_mib} MiB", path.display());
-    let file = File::open(path).with_context(unreadable)?;
-    ensure!(file.metadata()?.len() <= limit_mib * MIB, too_large());
-    // A pipe or a device has no length to check beforehand.
-    let mut bytes = Vec::new();
-    file.take(limit_mib * MIB + 1).read_to_end(&mut bytes).with_context(unreadable)?;
-    ensure!(bytes.len() as u64 <= limit_mib * MIB, too_large());
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(
-        !malformed && !text.contains('\0'),
-        "{} is not UTF-8 text; save it as UTF-8",
-        path.display()
-    );
-    Ok(text.replace("\r\n", "\n"))
-}
+use crate::record::PORT;
 
 /// Keeps foreign text from moving the cursor or reordering a line. Line breaks stay.
 pub fn printable(text: &str) -> String {
@@ -53,6 +30,28 @@ pub fn short_depth(tokens: u64) -> String {
         _ if tokens.is_multiple_of(1024) => format!("{}k", tokens / 1024),
         _ => grouped(tokens),
     }
+}
+
+/// The same for a target, of which `max` has no count.
+pub fn short_target(tokens: Option<u64>) -> String {
+    tokens.map_or("max".into(), short_depth)
+}
+
+/// An enum's variant as words, such as `first token`.
+pub fn word(variant: impl Debug) -> String {
+    let name = format!("{variant:?}");
+    let parts = name.as_bytes().chunk_by(|_, next| !next.is_ascii_uppercase());
+    parts.map(|part| String::from_utf8_lossy(part).to_lowercase()).collect::<Vec<_>>().join(" ")
+}
+
+/// `name`, or if that is taken, the first free one of `name-2`, `name-3` and so on.
+pub fn numbered(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let copies = (2..).map(|copy| format!("{name}-{copy}"));
+    [name.to_owned()]
+        .into_iter()
+        .chain(copies)
+        .find(|name| !is_taken(name))
+        .expect("the names never end")
 }
 
 /// Three significant digits, and all of a larger whole part.
@@ -95,12 +94,11 @@ pub fn shell_line<'a>(
 ) -> String {
     // shlex also quotes commas and braces, which a list of targets and `{port}` do not need.
     let is_plain = |c: char| c.is_alphanumeric() || "-_./:,=@+".contains(c);
-    let quoted = |word: &String| match word == "{port}"
-        || (!word.is_empty() && word.chars().all(is_plain))
-    {
-        true => word.clone(),
-        false => shlex::try_quote(word).unwrap_or_default().into_owned(),
-    };
+    let quoted =
+        |word: &String| match word == PORT || (!word.is_empty() && word.chars().all(is_plain)) {
+            true => word.clone(),
+            false => shlex::try_quote(word).unwrap_or_default().into_owned(),
+        };
     let env = env.into_iter().map(|(name, value)| format!("{}={}", quoted(name), quoted(value)));
     env.chain(words.iter().map(quoted)).collect::<Vec<_>>().join(" ")
 }

@@ -21,7 +21,7 @@ mod timing_findings;
 pub mod usage;
 mod visit_findings;
 
-pub use finding::{Finding, Kind};
+pub use finding::{Finding, Kind, said_once};
 
 /// How a command came out, which decides its exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

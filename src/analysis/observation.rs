@@ -1,7 +1,7 @@
 //! Our own samples as observations: one for each visit, depth and metric. A rate is the median of
 //! the visit's samples.
 
-use super::rates::{AT_DEPTH_TOKENS, Figure, Source, Spread};
+use super::rates::{Figure, Source, Spread};
 use super::reuse::{self, ROUNDING, Reuse, StageReuse};
 use super::stage::{self, StageRow, Status};
 use super::{Kind, recall};
@@ -116,18 +116,13 @@ pub fn missed_by_time(reuse: Reuse, expected: u64) -> Option<u64> {
 
 fn speeds(row: &StageRow) -> [(Metric, Option<Figure>); 7] {
     let median = |spread: Option<Spread>| spread.map(|spread| spread.source.of(spread.median));
-    // The few dozen tokens of a bare question are all overhead.
-    let is_long = |tokens: f64| tokens.round() >= *AT_DEPTH_TOKENS.start() as f64;
-    let climb = row.prompt_per_second.filter(|rate| {
-        row.cold_prefill_tps.is_none() && row.prompt_ms.is_some_and(|ms| is_long(rate * ms / 1e3))
-    });
     let was_cold = row.findings.iter().all(|finding| finding.kind != Kind::NotCold);
     let at_depth = row.prefill_tps.or(row.ttft_s);
     [
         (Metric::DecodeTps, median(row.decode_tps)),
         (Metric::PrefillTps, median(row.prefill_tps)),
         (Metric::ColdPrefillTps, median(row.cold_prefill_tps.filter(|_| was_cold))),
-        (Metric::ClimbTps, figure(climb, row.sources.prompt_per_second)),
+        (Metric::ClimbTps, row.climb_tps()),
         (Metric::TtftS, median(row.ttft_s)),
         (Metric::ColdTtftS, median(row.cold_ttft_s.filter(|_| was_cold))),
         (

@@ -13,6 +13,11 @@ pub use crate::record::Source;
 pub const AT_DEPTH_TOKENS: RangeInclusive<u64> = 256..=4096;
 pub const LEAST_TIMED_TOKENS: u64 = 8;
 
+/// Whether a prefill of this many tokens has a rate worth showing. A bare question is all overhead.
+pub fn is_long_prefill(tokens: f64) -> bool {
+    tokens.round() >= *AT_DEPTH_TOKENS.start() as f64
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Figure {
     pub value: f64,

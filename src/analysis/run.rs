@@ -3,7 +3,7 @@
 use super::reuse::Reuse;
 use super::stage::{self, StageRow, Status};
 use super::{Kind, Outcome, gate};
-use crate::record::{FailureKind, Record, Target};
+use crate::record::{Record, Target};
 use crate::text::{figure, grouped, short_depth};
 
 pub struct RunResult {
@@ -33,7 +33,7 @@ fn has(rows: &[StageRow], kind: Kind) -> bool {
 }
 
 fn outcome(record: &Record, rows: &[StageRow]) -> Outcome {
-    let abandoned = || record.visits.values().filter_map(|visit| visit.abandoned.as_ref());
+    let was_abandoned = record.visits.values().any(|visit| visit.abandoned.is_some());
     let began_a_stage = record
         .visits
         .values()
@@ -42,11 +42,11 @@ fn outcome(record: &Record, rows: &[StageRow]) -> Outcome {
     // What fits is measured after a cut, but a server that cuts without a word does not pass.
     let failed = has(rows, Kind::Truncation)
         || rows.iter().any(|row| !matches!(row.status, Status::Ok | Status::Skipped));
-    if abandoned().any(|failure| failure.kind == FailureKind::ModelNotChosen) {
+    if record.lacks_a_model() {
         Outcome::Misused
     } else if began_a_stage && (failed || has(rows, Kind::Expectation)) {
         Outcome::Failed
-    } else if abandoned().next().is_none() && rows.iter().any(|row| row.effective_depth.is_some()) {
+    } else if !was_abandoned && rows.iter().any(|row| row.effective_depth.is_some()) {
         Outcome::Passed
     } else {
         Outcome::Unmeasured
@@ -74,8 +74,7 @@ fn headline(record: &Record, rows: &[StageRow]) -> String {
         }
         _ => format!("Reached {} tokens", grouped(depth)),
     };
-    let unfinished =
-        record.rounds_of(0).any(|(_, visit)| !visit.finished && visit.abandoned.is_none());
+    let unfinished = record.rounds_of(0).any(|(_, visit)| !visit.has_ended());
     let any = |status| rows.iter().any(|row| row.status == status);
     let fell_short = [
         (any(Status::Crashed), "the server crashed"),

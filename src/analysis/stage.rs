@@ -75,6 +75,15 @@ pub struct StageRow {
     pub findings: Vec<Finding>,
 }
 
+impl StageRow {
+    /// The prefill on the way up from the stage before.
+    pub fn climb_tps(&self) -> Option<Figure> {
+        let (rate, seconds) = (self.prompt_per_second?, self.prompt_ms? / 1e3);
+        let is_a_climb = self.cold_prefill_tps.is_none() && rates::is_long_prefill(rate * seconds);
+        is_a_climb.then_some(self.sources.prompt_per_second?.of(rate))
+    }
+}
+
 /// Where the climb's figures come from. A spread names its own source.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Sources {

@@ -2,7 +2,7 @@
 
 use super::stage::StageRow;
 use super::{Finding, Kind, advice, recall};
-use crate::record::{FailureKind, Identity, Ladder, Note, Visit};
+use crate::record::{Identity, Ladder, Note, Visit};
 use crate::text::{grouped, percent, sentence};
 
 pub fn of_server(visit: &Visit) -> Vec<Finding> {
@@ -26,15 +26,11 @@ pub fn of(ladder: &Ladder, visit: &Visit, rows: &[StageRow]) -> Vec<Finding> {
 
 pub fn abandoned(visit: &Visit) -> Option<Finding> {
     let failure = visit.abandoned.as_ref()?;
-    let kind = match failure.kind {
-        FailureKind::Crashed => Kind::Crash,
-        FailureKind::Stalled => Kind::Stall,
-        _ => Kind::Error,
-    };
+
     let exit = visit.exits.get(&visit.epoch).map(|exit| {
         format!("\nIt ended with {}, and its log ends:\n{}", exit.status, exit.log_tail)
     });
-    Some(kind.with(sentence(&failure.message) + &exit.unwrap_or_default()))
+    Some(Kind::from(failure.kind).with(sentence(&failure.message) + &exit.unwrap_or_default()))
 }
 
 fn counts(visit: &Visit, server: &Identity) -> Option<Finding> {

@@ -19,6 +19,8 @@ use crate::report::progress::Display;
 use crate::report::{self, Format, Report, dry_run};
 use crate::server::Progress;
 use crate::telemetry;
+use crate::text::numbered;
+use crate::text::word;
 
 const TICK: Duration = Duration::from_millis(250);
 /// Rewriting the derived files may take this long at every sample. Beyond it, it happens less often.
@@ -65,7 +67,7 @@ fn label(plan: &Plan) -> String {
     match (plan.command, plan.variants.as_slice()) {
         (Command::Run, [server]) => server.name.clone(),
         (Command::Cache, [server]) => format!("cache-{}", server.name),
-        (command, _) => format!("{command:?}").to_lowercase(),
+        (command, _) => word(command),
     }
 }
 
@@ -74,11 +76,8 @@ pub fn fresh_folder(label: &str) -> PathBuf {
     let label: String =
         label.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
     let name = format!("{}-{label}", Local::now().format("%Y%m%d-%H%M%S"));
-    let names = (1..).map(|copy| if copy == 1 { name.clone() } else { format!("{name}-{copy}") });
-    names
-        .map(|name| Path::new("results").join(name))
-        .find(|path| !path.exists())
-        .expect("the names never end")
+    let path = |name: &str| Path::new("results").join(name);
+    path(&numbered(&name, |name| path(name).exists()))
 }
 
 /// A plan with all that it needs from the user's files and environment.

@@ -35,7 +35,7 @@ impl Resume {
     pub fn execute(self) -> Result<Exit> {
         let (folder, record) = Folder::reopen(&self.folder)?;
         let plan = plan::restore_secrets(&record.run.plan, &self.access)?;
-        if record.all_finished() && compare::rounds_needed(&record) <= record.rounds_of(0).count() {
+        if compare::is_complete(&record) {
             tell("This measurement is finished, so there is nothing to resume.");
         } else if !self.yes {
             confirm(&plan::commands(&record.run.plan))?;

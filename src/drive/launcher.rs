@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Driver, Stop};
-use crate::plan::variant::{PORT, parse_url};
+use crate::plan::variant::root_url;
 use crate::record::{Event, Failure, Launch, VisitId};
 use crate::server::Http;
 use crate::server::launch::{Process, free_port};
@@ -90,7 +90,7 @@ async fn start(
 
 fn http(driver: &Driver<'_>, id: VisitId, port: u16) -> Result<Http, Stop> {
     let Driver { plan, access, .. } = *driver;
-    let root = parse_url(&plan.variants[id.variant].url.replace(PORT, &port.to_string()))?;
+    let root = root_url(&plan.variants[id.variant].url, port)?;
     let patience =
         plan.requests.stall_timeout_s.map_or(SIDE_CALL_PATIENCE, Duration::from_secs_f64);
     Ok(Http::new(

@@ -47,7 +47,7 @@ impl Driver<'_> {
             round < self.plan.rounds
                 || (is_comparison && round < compare::rounds_needed(&self.journal.record()))
         };
-        for id in (0..).take_while(is_needed).flat_map(|round| visits_of(self.plan, round)) {
+        for id in (0..).take_while(is_needed).flat_map(|round| self.plan.visits_of(round)) {
             if self.journal.visit(id, |visit| visit.finished) {
                 continue;
             }
@@ -57,10 +57,7 @@ impl Driver<'_> {
             let (never_answered, was_refused) = self.journal.visit(id, |visit| {
                 (
                     visit.identity.is_none(),
-                    visit
-                        .abandoned
-                        .as_ref()
-                        .is_some_and(|failure| failure.kind == FailureKind::ServerChanged),
+                    visit.abandoned_for(FailureKind::ServerChanged).is_some(),
                 )
             });
             if was_refused || (is_comparison && never_answered) {
@@ -72,8 +69,8 @@ impl Driver<'_> {
 
     /// The sides of a round must share their moment, or the pause before a resume is taken for a change.
     fn discard_broken_round(&self) -> Result<()> {
-        let last = self.journal.record().visits.keys().map(|id| id.round).max();
-        let round = || last.into_iter().flat_map(|round| visits_of(self.plan, round));
+        let last = self.journal.record().rounds_begun().checked_sub(1);
+        let round = || last.into_iter().flat_map(|round| self.plan.visits_of(round));
         if round().all(|id| self.journal.visit(id, |visit| visit.finished)) {
             return Ok(());
         }
@@ -88,7 +85,7 @@ impl Driver<'_> {
             (&self.plan.variants[id.variant].url, &self.plan.variants[id.variant].launch)
         };
         let earlier = (0..=id.round)
-            .flat_map(|round| visits_of(self.plan, round))
+            .flat_map(|round| self.plan.visits_of(round))
             .take_while(|other| *other != id)
             .filter(|other| address(other) == address(&id));
         mix((self.journal.record().run.seed, earlier.count(), epoch))
@@ -101,15 +98,6 @@ impl Driver<'_> {
             .recall
             .then(|| u64::from(self.journal.record().run.seed) << 32 | id.round as u64)
     }
-}
-
-/// Every other round runs backwards, so that steady drift weighs on all variants alike.
-fn visits_of(plan: &Plan, round: usize) -> impl Iterator<Item = VisitId> + use<> {
-    let count = plan.variants.len();
-    (0..count).map(move |turn| VisitId {
-        variant: if round.is_multiple_of(2) { turn } else { count - 1 - turn },
-        round,
-    })
 }
 
 /// Why an epoch ended with work still to do.

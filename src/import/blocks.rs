@@ -7,10 +7,11 @@ use serde::Deserialize;
 
 use super::number::{Amount, Count};
 use super::rows::Row;
-use super::settings::{self, Distinct, Settings, word};
+use super::settings::{self, Distinct, Settings};
 use super::{Imported, Place, Shape, series};
 use crate::analysis::rates::median;
 use crate::analysis::statistics::{self, CONFIDENCE, Interval, Ratio};
+use crate::record::value_text;
 use crate::record::{Metric, Series, Source};
 use crate::text::grouped;
 
@@ -144,7 +145,8 @@ pub fn contrasts(settings: &[Setting]) -> Vec<Contrast<'_>> {
     for setting in settings {
         for (key, value) in &setting.values {
             let others = setting.values.iter().filter(|(other, _)| *other != key);
-            let mut others: Vec<_> = others.map(|(other, value)| (other, word(value))).collect();
+            let mut others: Vec<_> =
+                others.map(|(other, value)| (other, value_text(value))).collect();
             others.sort();
             let baseline = *firsts.entry((key, others, setting.zero_reuse)).or_insert(setting);
             let ratio = Ratio::of(&baseline.block_means(), &setting.block_means());
@@ -155,7 +157,11 @@ pub fn contrasts(settings: &[Setting]) -> Vec<Contrast<'_>> {
             contrasts.extend((!std::ptr::eq(baseline, setting)).then(|| Contrast {
                 setting,
                 baseline,
-                difference: format!("{key} {} → {}", word(&baseline.values[key]), word(value)),
+                difference: format!(
+                    "{key} {} → {}",
+                    value_text(&baseline.values[key]),
+                    value_text(value)
+                ),
                 ratio: ratio.value(),
                 interval: ratio.interval(CONFIDENCE),
                 gap: before.max(after) / before.min(after) - 1.0,

@@ -6,15 +6,15 @@ use serde_json::Value;
 
 use super::number::{Amount, Count};
 use super::rows::Row;
-use super::settings::word;
 use super::{Imported, Place, Shape, note_once, series};
-use crate::analysis::rates::LEAST_TIMED_TOKENS;
+use crate::analysis::rates::{LEAST_TIMED_TOKENS, is_long_prefill};
 use crate::analysis::reuse::{self, Reuse};
+use crate::record::value_text;
 use crate::record::{Metric, Series, Source};
+use crate::text::list;
+use crate::text::short_target;
 use crate::text::{excerpt, grouped, short_depth};
 
-/// A prefill of fewer tokens is all overhead.
-const LEAST_CLIMB: u64 = 128;
 /// Real text does not let a draft model guess this well.
 const FLATTERING_ACCEPTANCE: f64 = 0.99;
 
@@ -81,7 +81,7 @@ pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
         let mut stage: Stage = row.parse()?;
         gpu = stage.gpu_after.take().or(gpu);
         if let Some(why) = stage.aborted.as_ref().filter(|why| **why != false) {
-            series.notes.push(format!("The run was aborted: {}", excerpt(&word(why), 300)));
+            series.notes.push(format!("The run was aborted: {}", excerpt(&value_text(why), 300)));
         } else if stage.sources.as_ref().is_some_and(|sources| sources.get("reuse").is_some()) {
             row.parse::<Ours>()?.add_to(&mut series, &stage);
         } else {
@@ -120,7 +120,7 @@ impl Stage {
 
 impl Ours {
     fn add_to(self, series: &mut Series, stage: &Stage) {
-        let label = stage.target_tokens.map_or("max".into(), |target| short_depth(target.0));
+        let label = short_target(stage.target_tokens.map(Count::get));
         series
             .notes
             .extend(self.findings.iter().map(|finding| format!("{label}: {}", finding.message)));
@@ -132,7 +132,7 @@ impl Ours {
         stage.add_counts(series, place, [counted, reuse]);
         place.add(series, Metric::MissedTokens, reuse, self.missed_tokens.map(|n| n.0 as f64));
         let climbed = stage.prompt_per_second.zip(stage.prompt_ms).filter(|(rate, ms)| {
-            self.cold_prefill_tps.is_none() && rate.0 * ms.0 / 1e3 >= LEAST_CLIMB as f64
+            self.cold_prefill_tps.is_none() && is_long_prefill(rate.0 * ms.0 / 1e3)
         });
         place.add(series, Metric::ClimbTps, timed, climbed.map(|(rate, _)| rate.0));
         let computed = self.prefill_tps.as_ref().or(self.ttft_s.as_ref()).and_then(|it| it.tokens);
@@ -203,7 +203,7 @@ impl Foreign {
         let metric =
             if verdict == Some(Reuse::Lost) { Metric::ColdPrefillTps } else { Metric::ClimbTps };
         let computed = stage.prompt_n.map(Count::get);
-        if computed.is_none_or(|computed| computed >= LEAST_CLIMB) {
+        if computed.is_none_or(|computed| is_long_prefill(computed as f64)) {
             let (source, value) = rate(computed, stage.prompt_ms, stage.prompt_per_second);
             place.add(series, metric, source, value);
         }
@@ -246,15 +246,9 @@ fn rate(tokens: Option<u64>, ms: Option<Amount>, given: Option<Amount>) -> (Sour
 }
 
 fn listed(numbers: &[u64], show: fn(u64) -> String) -> String {
-    let shown = |numbers: &[u64]| numbers.iter().map(|&n| show(n)).collect::<Vec<_>>().join(", ");
-    match (numbers, numbers.iter().min(), numbers.iter().max()) {
-        (_, Some(&least), Some(&most)) if numbers.len() > 6 => {
-            format!("{} to {}", show(least), show(most))
-        }
-        ([first @ .., last], ..) if !first.is_empty() => {
-            format!("{} and {}", shown(first), show(*last))
-        }
-        _ => shown(numbers),
+    match numbers.iter().min().zip(numbers.iter().max()) {
+        Some((&least, &most)) if numbers.len() > 6 => format!("{} to {}", show(least), show(most)),
+        _ => list(numbers.iter().copied().map(show)).unwrap_or_default(),
     }
 }
 
@@ -262,10 +256,10 @@ fn listed(numbers: &[u64], show: fn(u64) -> String) -> String {
 fn describe_gpu(gpu: &Value) -> String {
     let parts: Vec<_> = match gpu {
         Value::Object(readings) => {
-            readings.iter().map(|(name, value)| format!("{name} {}", word(value))).collect()
+            readings.iter().map(|(name, value)| format!("{name} {}", value_text(value))).collect()
         }
         Value::Array(gpus) => gpus.iter().map(describe_gpu).collect(),
-        other => word(other).lines().map(str::to_owned).collect(),
+        other => value_text(other).lines().map(str::to_owned).collect(),
     };
     parts.join(if gpu.is_object() { ", " } else { "; " })
 }

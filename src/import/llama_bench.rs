@@ -7,9 +7,10 @@ use serde::Deserialize;
 
 use super::number::{Amount, Count};
 use super::rows::Row;
-use super::settings::{self, Distinct, Settings, word};
+use super::settings::{self, Distinct, Settings};
 use super::{Imported, Place, Shape, note_once, series};
 use crate::analysis::rates::AT_DEPTH_TOKENS;
+use crate::record::value_text;
 use crate::record::{Metric, SAMPLE_TOKENS, Series, Source};
 
 /// Every other key is a setting.
@@ -136,11 +137,13 @@ fn facts(all: &[Settings]) -> Vec<(&'static str, String)> {
     shared.retain(|key, value| all.iter().all(|settings| settings.get(key) == Some(value)));
     let mut facts = vec![("Tool", "llama-bench".to_owned())];
     facts.extend(
-        FACTS.iter().filter_map(|&(name, key)| Some((name, word(&shared.shift_remove(key)?)))),
+        FACTS
+            .iter()
+            .filter_map(|&(name, key)| Some((name, value_text(&shared.shift_remove(key)?)))),
     );
     shared.retain(|key, _| !key.starts_with("model_"));
     let flags: Vec<_> =
-        shared.iter().map(|(key, value)| format!("{key}={}", word(value))).collect();
+        shared.iter().map(|(key, value)| format!("{key}={}", value_text(value))).collect();
     facts.push(("Flags", flags.join(" ")));
     facts
 }

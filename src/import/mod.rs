@@ -14,7 +14,7 @@ mod sweep;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 pub use curve::Curve;
 #[cfg(test)]
@@ -24,7 +24,7 @@ pub use input::{Content, Input};
 use self::rows::Row;
 use crate::analysis::sweep::SweepRow;
 use crate::record::{Metric, Observation, Series, Source};
-use crate::text::read_file;
+use crate::text_file;
 
 const LIMIT_MIB: u64 = 256;
 
@@ -60,14 +60,12 @@ const READERS: [(&str, Reader); 6] = [
 
 /// Another tool's file: a series for each server or setting in it.
 pub fn read_series(path: &Path) -> Result<Vec<Series>> {
-    let series = read(path, &name_of(path))?.series;
-    ensure!(!series.is_empty(), "{} holds no measurement to compare", path.display());
-    Ok(series)
+    Ok(read(path, &name_of(path))?.series)
 }
 
 /// `name` goes into the name of each series.
 pub fn read(path: &Path, name: &str) -> Result<Imported> {
-    let text = rows::without_table_bars(read_file(path, LIMIT_MIB)?);
+    let text = rows::without_table_bars(text_file::read(path, LIMIT_MIB)?);
     let mut imported =
         recognise(&text, name).with_context(|| format!("cannot import {}", path.display()))?;
     imported.series.retain(|series| !series.observations.is_empty() || !series.notes.is_empty());

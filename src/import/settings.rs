@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Map, Value};
 
 use super::rows::Row;
+use crate::record::value_text;
 
 pub type Settings = Map<String, Value>;
 
@@ -50,7 +51,9 @@ impl Distinct {
         for key in keys {
             let longer: Vec<_> = (labels.iter().zip(&self.settings))
                 .map(|(label, settings)| match settings.get(key) {
-                    Some(value) => format!("{label} {key}={}", word(value)).trim_start().to_owned(),
+                    Some(value) => {
+                        format!("{label} {key}={}", value_text(value)).trim_start().to_owned()
+                    }
                     None => label.clone(),
                 })
                 .collect();
@@ -61,8 +64,4 @@ impl Distinct {
         }
         labels
     }
-}
-
-pub fn word(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -6,9 +6,10 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
 use super::flags::AccessFlags;
-use super::{telemetry, variant};
+use super::variant;
 use crate::record::{Plan, Variant};
 use crate::secrets::{self, Redactor};
+use crate::text_file;
 
 const DEFAULT_KEY_VARIABLE: &str = "CTXDIVE_API_KEY";
 
@@ -31,11 +32,9 @@ impl Access {
             ]);
         }
         hidden.extend(take_secrets(&mut plan.requests.extra_body.clone()));
-        let source: Vec<_> = telemetry::words_mut(&mut plan.telemetry.clone())
-            .into_iter()
-            .map(|word| word.clone())
-            .collect();
-        hidden.extend(secrets::in_words(&source).into_iter().map(|(_, secret)| secret));
+        hidden.extend(
+            secrets::in_words(plan.telemetry.source.words()).into_iter().map(|(_, secret)| secret),
+        );
         let mut headers = Vec::new();
         for variant in &plan.variants {
             let found = secrets_of(variant);
@@ -61,9 +60,8 @@ impl Access {
     /// The plan as it may be stored or shown.
     pub fn public_plan(&self, plan: &Plan) -> Plan {
         let mut public = plan.clone();
-        telemetry::words_mut(&mut public.telemetry)
-            .into_iter()
-            .for_each(|word| *word = self.redactor.redact(word));
+        public.telemetry.source =
+            plan.telemetry.source.with_words(|word| self.redactor.redact(word));
         public.variants = plan.variants.iter().map(public_variant).collect();
         take_secrets(&mut public.requests.extra_body);
         public
@@ -139,8 +137,8 @@ pub fn parse_headers(typed: &[String]) -> Result<HeaderMap> {
 
 fn certificates(plan: &Plan) -> Result<Vec<Certificate>> {
     let Some(path) = &plan.requests.ca_cert else { return Ok(Vec::new()) };
-    let found = Certificate::from_pem_bundle(crate::text::read_file(path, 16)?.as_bytes())
-        .unwrap_or_default();
+    let found =
+        Certificate::from_pem_bundle(text_file::read(path, 16)?.as_bytes()).unwrap_or_default();
     ensure!(!found.is_empty(), "--ca-cert {} holds no PEM certificate", path.display());
     Ok(found)
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::tokens::{parse_count, parse_targets};
 use crate::record::{Dialect, Target};
-use crate::text;
+use crate::text_file;
 
 pub const FILE_NAME: &str = "stages.toml";
 pub const DEFAULTS: &str = include_str!("../../stages.toml");
@@ -113,7 +113,7 @@ impl File {
         let Some(path) = named.or(Some(Path::new(FILE_NAME)).filter(|path| path.exists())) else {
             return Ok(Self::default());
         };
-        let content = text::read_file(path, LIMIT_MIB)?;
+        let content = text_file::read(path, LIMIT_MIB)?;
         let file: Self =
             toml::from_str(&content).map_err(|error| explain(path, &content, &error))?;
         Ok(Self { folder: path.parent().unwrap_or(path).to_owned(), ..file })

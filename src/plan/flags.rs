@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 
 use super::file::parse_duration;
 use super::tokens::parse_count;
+use crate::record::MOST_STREAMS;
 use crate::record::{Api, Dialect};
 
 #[derive(Args)]
@@ -33,7 +34,7 @@ pub struct PlanFlags {
     #[arg(long, value_name = "NAME|PATH")]
     pub corpus: Option<String>,
     /// Climb this many separate contexts at once [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_STREAMS as i64))]
     pub concurrency: Option<u16>,
     /// Fill every timed request from nothing instead of reusing the cached prefix
     #[arg(long)]

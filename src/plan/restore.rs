@@ -1,10 +1,10 @@
 //! Puts back, for a resume, the secrets that `run.json` leaves out.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use indexmap::IndexSet;
 
 use super::access::{parse_headers, public_variant};
-use super::{AccessFlags, File, telemetry, variant};
+use super::{AccessFlags, File, variant};
 use crate::record::{Plan, TelemetrySource, Variant};
 use crate::secrets::REDACTED;
 use crate::text::shell_line;
@@ -21,10 +21,11 @@ pub fn restore_secrets(stored: &Plan, flags: &AccessFlags) -> Result<Plan> {
         !serde_json::to_string(&stored.requests.extra_body)?.contains(REDACTED),
         "the run's --extra-body held a secret, which is not stored; start a new run"
     );
+    ensure!(
+        !stored.telemetry.source.mentions(REDACTED),
+        "the run's telemetry source held a secret, which is not stored; start a new run"
+    );
     let mut plan = stored.clone();
-    if telemetry::words_mut(&mut plan.telemetry).iter().any(|word| word.contains(REDACTED)) {
-        bail!("the run's telemetry source held a secret, which is not stored; start a new run");
-    }
     let is_redacted =
         |server: &Variant| serde_json::to_string(server).is_ok_and(|text| text.contains(REDACTED));
     let known = match plan.variants.iter().any(is_redacted) {

@@ -9,11 +9,10 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::file::{duration, nearest, parse_duration};
-use super::variant::{self, PORT};
+use super::variant::{self, ANY_PORT};
+use crate::record::HOST;
 use crate::record::{Plan, TelemetryPlan, TelemetrySource};
 
-/// Stands for the host of the server that is being measured.
-pub const HOST: &str = "{host}";
 const NAMED: [(&str, TelemetrySource); 5] = [
     ("auto", TelemetrySource::Auto),
     ("local", TelemetrySource::Local),
@@ -99,16 +98,13 @@ fn source(typed: &str) -> Result<TelemetrySource> {
 
 /// Refuses to charge one machine's GPUs to servers on several.
 pub fn check_hosts(plan: &Plan) -> Result<()> {
-    let mut telemetry = plan.telemetry.clone();
-    let follows_the_server = words_mut(&mut telemetry).iter().any(|word| word.contains(HOST));
-    if follows_the_server
-        || matches!(telemetry.source, TelemetrySource::Auto | TelemetrySource::Off)
-    {
+    let source = &plan.telemetry.source;
+    if source.mentions(HOST) || matches!(source, TelemetrySource::Auto | TelemetrySource::Off) {
         return Ok(());
     }
     let mut hosts = BTreeSet::new();
     for server in &plan.variants {
-        let url = variant::parse_url(&server.url.replace(PORT, "1"))?;
+        let url = variant::root_url(&server.url, ANY_PORT)?;
         let is_here = crate::server::is_loopback(&url);
         hosts.insert(url.host_str().filter(|_| !is_here).unwrap_or("localhost").to_owned());
     }
@@ -118,13 +114,4 @@ pub fn check_hosts(plan: &Plan) -> Result<()> {
         Vec::from_iter(hosts).join(" and ")
     );
     Ok(())
-}
-
-/// The URLs and command words of the plan, in which a secret may stand.
-pub fn words_mut(plan: &mut TelemetryPlan) -> Vec<&mut String> {
-    match &mut plan.source {
-        TelemetrySource::Dcgm(url) => vec![url],
-        TelemetrySource::Command(words) => words.iter_mut().collect(),
-        _ => Vec::new(),
-    }
 }

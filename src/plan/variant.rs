@@ -7,9 +7,11 @@ use reqwest::Url;
 
 use super::file::{File, ServerTable, nearest};
 use super::flags::PlanFlags;
+use crate::record::PORT;
 use crate::record::{Launch, Variant};
 
-pub const PORT: &str = "{port}";
+/// For checking a URL before its port is known.
+pub const ANY_PORT: u16 = 1;
 /// Large models load, compile and capture graphs for many minutes.
 const READY_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
@@ -52,7 +54,7 @@ pub fn from_table(name: &str, table: &ServerTable) -> Result<Variant> {
                 takes_port || !url.contains(PORT),
                 "`url` holds {PORT}, but no `launch` line does"
             );
-            parse_url(&url.replace(PORT, "1"))?;
+            root_url(url, ANY_PORT)?;
             url.trim().to_owned()
         }
         (None, true) => format!("http://127.0.0.1:{PORT}"),
@@ -112,8 +114,12 @@ pub fn with_scheme(typed: &str) -> String {
     if typed.contains("://") { typed.to_owned() } else { format!("http://{typed}") }
 }
 
+pub fn root_url(url: &str, port: u16) -> Result<Url> {
+    parse_url(&url.replace(PORT, &port.to_string()))
+}
+
 /// The server's root: with a scheme, and without `/v1` or an endpoint under it.
-pub fn parse_url(typed: &str) -> Result<Url> {
+fn parse_url(typed: &str) -> Result<Url> {
     // The text is not repeated, since it may hold a password.
     let mut url = Url::parse(&with_scheme(typed))
         .context("the server's URL is not valid; write it like http://localhost:8080")?;

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::text;
+use crate::text_file;
 
 const LIMIT_MIB: u64 = 2048;
 
@@ -30,7 +30,7 @@ struct Item<'a> {
 impl Capture {
     /// JSON Lines or an array.
     pub fn load(path: &Path) -> Result<Self> {
-        let text = text::read_file(path, LIMIT_MIB)?;
+        let text = text_file::read(path, LIMIT_MIB)?;
         let bodies = bodies_in(&text).with_context(|| format!("in {}", path.display()))?;
         ensure!(!bodies.is_empty(), "{} holds no requests", path.display());
         Ok(Self { text, bodies })

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use walkdir::WalkDir;
 
 use super::Style;
-use crate::text;
+use crate::text_file;
 
 /// Enough for the deepest prompt allowed, at 16 bytes a token.
 const LIMIT_MIB: u64 = 256;
@@ -38,7 +38,7 @@ impl Corpus {
         let own = if path.is_dir() {
             read_folder(path, deepest as usize * 16 + (1 << 20))
         } else {
-            text::read_file(path, LIMIT_MIB)?
+            text_file::read(path, LIMIT_MIB)?
         };
         ensure!(!own.trim().is_empty(), "the corpus {name} holds no UTF-8 text");
         Ok(Self { own: own.into(), style: Style::Prose })
@@ -55,7 +55,7 @@ fn read_folder(folder: &Path, enough_bytes: usize) -> String {
     let mut own = String::new();
     for entry in entries.filter(|entry| entry.file_type().is_file()) {
         // A project's folder holds pictures and binaries too.
-        let Ok(content) = text::read_file(entry.path(), LIMIT_MIB) else { continue };
+        let Ok(content) = text_file::read(entry.path(), LIMIT_MIB) else { continue };
         own.push_str(&content);
         own.push('\n');
         if own.len() >= enough_bytes {

@@ -80,6 +80,11 @@ impl Pattern {
         Self::Switch,
         Self::Tools,
     ];
+
+    /// Such as `turn 2`.
+    pub fn with_case(self, case: Option<&str>) -> String {
+        case.map_or(self.to_string(), |case| format!("{self} {case}"))
+    }
 }
 
 impl fmt::Display for Pattern {

@@ -70,7 +70,7 @@ pub enum Moment {
     After,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Identity {
     pub dialect: Dialect,
     /// A commit or a version.

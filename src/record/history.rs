@@ -102,10 +102,21 @@ impl Record {
 
     /// Why the run cannot go on with the server that it found.
     pub fn refusal(&self) -> Option<&Failure> {
-        self.visits
-            .values()
-            .filter_map(|visit| visit.abandoned.as_ref())
-            .find(|failure| failure.kind == FailureKind::ServerChanged)
+        self.visits.values().find_map(|visit| visit.abandoned_for(FailureKind::ServerChanged))
+    }
+
+    /// A server has several models and none was named, which is a mistake of usage.
+    pub fn lacks_a_model(&self) -> bool {
+        self.visits.values().any(|visit| visit.abandoned_for(FailureKind::ModelNotChosen).is_some())
+    }
+
+    pub fn rounds_begun(&self) -> usize {
+        self.visits.keys().map(|id| id.round + 1).max().unwrap_or(0)
+    }
+
+    /// Planned or added.
+    pub fn rounds(&self) -> usize {
+        self.rounds_begun().max(self.run.plan.rounds)
     }
 
     /// A visit not yet made is empty.
@@ -116,13 +127,22 @@ impl Record {
 
     /// Every visit to one variant, planned or added, in the order of the rounds.
     pub fn rounds_of(&self, variant: usize) -> impl Iterator<Item = (VisitId, &Visit)> {
-        let rounds =
-            self.visits.keys().map(|id| id.round + 1).fold(self.run.plan.rounds, usize::max);
-        (0..rounds).map(move |round| VisitId { variant, round }).map(|id| (id, self.visit(id)))
+        (0..self.rounds())
+            .map(move |round| VisitId { variant, round })
+            .map(|id| (id, self.visit(id)))
     }
 }
 
 impl Visit {
+    pub fn abandoned_for(&self, kind: FailureKind) -> Option<&Failure> {
+        self.abandoned.as_ref().filter(|failure| failure.kind == kind)
+    }
+
+    /// Well or badly.
+    pub fn has_ended(&self) -> bool {
+        self.finished || self.abandoned.is_some()
+    }
+
     pub fn stage(&self, stage: usize) -> impl DoubleEndedIterator<Item = &Sample> + Clone {
         // Stages come in order, with only a few warm-ups among them, so they can be bisected.
         let reached = |sample: &Sample| {

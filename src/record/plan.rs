@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CachePlan, ComparePlan, SweepPlan, TelemetryPlan};
+use super::{CachePlan, ComparePlan, SweepPlan, TelemetryPlan, VisitId};
 
 /// Raise this, and add a migration, when a stored field changes its name or meaning.
 pub const FORMAT_VERSION: u32 = 1;
@@ -39,6 +39,18 @@ pub struct Host {
     pub memory_bytes: Option<u64>,
 }
 
+impl Host {
+    /// Such as `AMD EPYC, 2 cores, 24 GiB`.
+    pub fn hardware(&self) -> String {
+        let parts = [
+            self.cpu.clone().or(Some(self.arch.clone())),
+            self.cores.map(|cores| format!("{cores} cores")),
+            self.memory_bytes.map(|bytes| format!("{:.0} GiB", bytes as f64 / f64::from(1 << 30))),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
     pub command: Command,
@@ -56,6 +68,17 @@ pub struct Plan {
     pub cache: Option<CachePlan>,
     pub compare: Option<ComparePlan>,
     pub sweep: Option<SweepPlan>,
+}
+
+impl Plan {
+    /// In order. Every other round runs backwards, so that steady drift weighs on all variants alike.
+    pub fn visits_of(&self, round: usize) -> impl Iterator<Item = VisitId> + use<> {
+        let count = self.variants.len();
+        (0..count).map(move |turn| VisitId {
+            variant: if round.is_multiple_of(2) { turn } else { count - 1 - turn },
+            round,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -84,6 +107,19 @@ pub struct Variant {
     pub api_key_env: Option<String>,
 }
 
+/// The most contexts that climb at once.
+pub const MOST_STREAMS: u64 = 1024;
+
+impl Variant {
+    /// The launch that a visit ran, by the fallback that it needed.
+    pub fn launched(&self, fallback: Option<usize>) -> Option<&Launch> {
+        fallback.and_then(|index| self.fallbacks.get(index)).or(self.launch.as_ref())
+    }
+}
+
+/// Stands for a free port in a launch and in its URL.
+pub const PORT: &str = "{port}";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Launch {
     pub words: Vec<String>,
@@ -94,7 +130,7 @@ pub struct Launch {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
 )]
 #[serde(rename_all = "kebab-case")]
 pub enum Dialect {
@@ -110,10 +146,15 @@ pub enum Dialect {
     MlxLm,
     LmStudio,
     TensorrtLlm,
+    #[default]
     Openai,
 }
 
 impl Dialect {
+    pub fn is_llama_cpp(self) -> bool {
+        matches!(self, Self::LlamaCpp | Self::IkLlamaCpp)
+    }
+
     /// A seed moves these two onto a slower path than their users' requests take, and crashes vLLM's CPU backend.
     pub fn gets_a_seed(self) -> bool {
         !matches!(self, Self::Vllm | Self::MlxLm)

@@ -34,7 +34,7 @@ pub struct Shard {
     pub count: usize,
 }
 
-/// As it stands in a launch line.
+/// As it stands in a launch line: a string without its quotes.
 pub fn value_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -37,6 +37,32 @@ pub enum TelemetrySource {
     Off,
 }
 
+/// Stands for the host of the server that is being measured.
+pub const HOST: &str = "{host}";
+
+impl TelemetrySource {
+    /// Its URL, or the words of its command. A secret or `{host}` may stand in them.
+    pub fn words(&self) -> &[String] {
+        match self {
+            Self::Dcgm(url) => std::slice::from_ref(url),
+            Self::Command(words) => words,
+            _ => &[],
+        }
+    }
+
+    pub fn mentions(&self, text: &str) -> bool {
+        self.words().iter().any(|word| word.contains(text))
+    }
+
+    pub fn with_words(&self, change: impl Fn(&String) -> String) -> Self {
+        match self {
+            Self::Dcgm(url) => Self::Dcgm(change(url)),
+            Self::Command(words) => Self::Command(words.iter().map(change).collect()),
+            other => other.clone(),
+        }
+    }
+}
+
 /// The readings since the last such event, thinned. Each one is a reading as it was taken.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

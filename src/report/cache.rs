@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::Result;
 
 use super::Report;
-use super::ladder::{is_about_its_row, marked};
+use super::page::marked;
 use super::page::{self, Page, Table};
 use crate::analysis::Kind;
-use crate::analysis::cache::{CacheResult, CacheRow, CacheStatus, Fork};
+use crate::analysis::cache::{CacheResult, CacheRow, CacheStatus, Fork, Rounding};
 use crate::record::{Pattern, Record};
+use crate::text::word;
 use crate::text::{duration, figure, grouped, short_depth};
 
 /// A long replay shows only its costliest requests. `cache.json` has them all.
@@ -39,7 +40,7 @@ pub fn report(record: &Record) -> Result<Report> {
             let shown = change.map_or(finding, |change| {
                 *first_of.entry((row.pattern, finding.kind, &change.place)).or_insert(finding)
             });
-            ((server.is_some() && is_about_its_row(finding.kind)).then(|| label(row)), shown)
+            ((server.is_some() && finding.kind.is_about_its_row()).then(|| label(row)), shown)
         });
     let forks = rows.iter().filter_map(|row| row.fork.as_ref()).map(fork_table);
     let page = Page {
@@ -73,11 +74,10 @@ fn shown(rows: &[CacheRow]) -> (Vec<&CacheRow>, usize) {
 }
 
 fn name(row: &CacheRow) -> String {
-    row.case.as_ref().map_or(row.pattern.to_string(), |case| format!("{} {case}", row.pattern))
+    row.pattern.with_case(row.case.as_deref())
 }
 
 fn table(rows: &[&CacheRow], left_out: usize) -> Table {
-    let word = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();
     let expects = |row: &CacheRow| row.expected_cache_n > Some(0);
     let mut table = Table::default();
     table.add("pattern", "", rows, |row| Some(name(row)));
@@ -99,18 +99,17 @@ fn table(rows: &[&CacheRow], left_out: usize) -> Table {
     table.add("verdict", "", rows, |row| match row.status {
         CacheStatus::Ok if !expects(row) => Some("cold".into()),
         CacheStatus::Ok => {
-            Some(row.reuse.map_or("shallow".into(), |reuse| marked(word(&reuse), row.reuse_source)))
+            Some(row.reuse.map_or("shallow".into(), |reuse| marked(word(reuse), row.reuse_source)))
         }
         CacheStatus::NotApplicable => Some("n/a".into()),
-        other => Some(word(&other)),
+        other => Some(word(other)),
     });
     table.add("cause", "", rows, |row| match row.rounding {
-        Some(rounding) => word(&rounding).split('(').next().map(str::to_owned),
-        None => row.blame.map(|layer| word(&layer)),
+        Some(Rounding::Block(_)) => Some("block".into()),
+        Some(Rounding::Checkpoint(_)) => Some("checkpoint".into()),
+        None => row.blame.map(word),
     });
-    if table.rows().flatten().any(|cell| cell.starts_with('~')) {
-        table.notes.push("~ marks what is inferred.".into());
-    }
+    table.explain_inferred();
     if left_out > 0 {
         table.notes.push(format!(
             "cache.json has {} more requests, which lost no more than these.",
@@ -132,7 +131,7 @@ fn table(rows: &[&CacheRow], left_out: usize) -> Table {
 fn fork_table(fork: &Fork) -> Table {
     let ways: Vec<_> = fork.median_seconds.iter().collect();
     let mut table = Table::default();
-    table.add("fork", "", &ways, |(way, _)| Some(format!("{way:?}").to_lowercase()));
+    table.add("fork", "", &ways, |(way, _)| Some(word(way)));
     table.add("computed", "tokens", &ways, |(way, _)| fork.computed_tokens[way].map(grouped));
     table.add("waiting", "", &ways, |(_, phases)| phases.waiting.map(duration));
     table.add("prefill", "", &ways, |(_, phases)| phases.prefill.map(duration));

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 
 use super::Report;
+use super::page::marked;
 use super::page::{Page, Table};
 use crate::analysis::compare::{Change, Comparison, Values, Word, about, signed_percent};
-use crate::record::{Metric, Record, Side, Source};
+use crate::record::{Metric, Record, Side};
 use crate::text::{excerpt, figure, grouped, percent, short_depth};
 
 pub fn report(record: &Record) -> Result<Report> {
@@ -22,10 +23,8 @@ fn page(result: &Comparison) -> Page {
         let own = [table_of_counts(&counts), table_of_measurements(&measured, result)];
         for mut table in own.into_iter().filter(|table| !table.columns.is_empty()) {
             table.title = format!("{}: {heading}", table.title);
-            if table.rows().flatten().any(|cell| cell.starts_with('~')) {
-                table.notes.push("~ marks what is inferred.".into());
-            }
-            if table.rows().flatten().any(|cell| cell.starts_with('(')) {
+            table.explain_inferred();
+            if table.has_mark('(') {
                 table.notes.push("A word in brackets does not count towards the verdict.".into());
             }
             tables.push(table);
@@ -107,14 +106,13 @@ fn table_of_measurements(rows: &[&Change], result: &Comparison) -> Table {
 
 fn values(rows: &[&Change], typical: fn(&Values) -> f64) -> Table {
     let cell = |row: &Change, values: &Values| {
-        let mark = if values.source == Source::Inferred { "~" } else { "" };
         let shown = match about(row.metric).unit {
             "right" => percent(values.summary.mean),
             "taken" => percent(typical(values)),
             "tokens" | "bytes" => grouped(typical(values).round() as u64),
             _ => figure(typical(values)),
         };
-        Some(format!("{mark}{shown}"))
+        Some(marked(shown, Some(values.source)))
     };
     let mut table = Table::default();
     table.add("metric", "", rows, |row| Some(excerpt(&row.name(), 36)));

@@ -41,8 +41,7 @@ pub fn of(record: &Record) -> Vec<Details> {
 fn server(variant: &Variant, visit: Option<&Visit>) -> Details {
     let identity = visit.and_then(|visit| visit.identity.as_ref());
     let devices = visit.and_then(usage::devices);
-    let fallback = visit.and_then(|visit| variant.fallbacks.get(visit.fallback?));
-    let launch = fallback.or(variant.launch.as_ref());
+    let launch = variant.launched(visit.and_then(|visit| visit.fallback));
     let or_unknown = |fact: Option<String>| fact.or(Some("unknown".into()));
     let facts = [
         ("Server", identity.map(|it| it.dialect.to_string())),
@@ -81,13 +80,7 @@ fn gpus(devices: &Devices) -> String {
 
 fn run(run: &Run) -> Details {
     let (host, requests) = (&run.host, &run.plan.requests);
-    let machine = [
-        host.cpu.clone(),
-        host.cores.map(|cores| format!("{cores} cores")),
-        host.memory_bytes.map(|bytes| format!("{:.0} GiB", bytes as f64 / f64::from(1 << 30))),
-        host.os.clone(),
-        Some(host.arch.clone()),
-    ];
+    let machine = [Some(host.hardware()), host.os.clone(), Some(host.arch.clone())];
     let extra = (!requests.extra_body.is_empty())
         .then(|| format!(", and {}", serde_json::Value::from(requests.extra_body.clone())));
     let sampling = format!(

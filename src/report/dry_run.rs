@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::page::{Page, Table};
 use crate::record::{CachePlan, Pattern, Plan, SAMPLE_TOKENS, Target, Trial};
+use crate::text::short_target;
 use crate::text::{grouped, shell_line, short_depth};
 
 /// The warm-up and the recall control.
@@ -76,7 +77,7 @@ fn stage_costs(plan: &Plan) -> Vec<Cost> {
             if ladder.cold { tokens * samples } else { top - std::mem::replace(&mut depth, top) }
         });
         Cost {
-            name: target.tokens().map_or("max".into(), short_depth),
+            name: short_target(target.tokens()),
             prefill,
             output: Some(samples * ladder.output_tokens),
         }

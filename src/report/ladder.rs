@@ -1,14 +1,17 @@
 //! The page for `ctxdive run`.
 
+use super::page::marked;
 use super::page::{self, Page, Table};
 use crate::analysis::Kind;
-use crate::analysis::rates::{Source, Spread};
+use crate::analysis::rates::Spread;
 use crate::analysis::reuse::Reuse;
 use crate::analysis::run::RunResult;
 use crate::analysis::stage::{StageRow, Status};
 use crate::analysis::usage::Usage;
 use crate::record::Record;
-use crate::text::{duration, figure, grouped, percent, short_depth};
+use crate::text::short_target;
+use crate::text::word;
+use crate::text::{duration, figure, grouped, percent};
 
 pub fn report(record: &Record) -> anyhow::Result<super::Report> {
     let result = RunResult::of(record);
@@ -18,13 +21,13 @@ pub fn report(record: &Record) -> anyhow::Result<super::Report> {
 fn page(record: &Record, result: &RunResult) -> Page {
     let rounds = record.run.plan.rounds;
     let label = |row: &StageRow| {
-        let target = row.target_tokens.map_or("max".into(), short_depth);
+        let target = short_target(row.target_tokens);
         if rounds > 1 { format!("{target} #{}", row.round + 1) } else { target }
     };
     let server = record.visits.values().find_map(|visit| visit.identity.as_ref());
     let labelled = result.rows.iter().flat_map(|row| {
         row.findings.iter().map(move |finding| {
-            ((server.is_some() && is_about_its_row(finding.kind)).then(|| label(row)), finding)
+            ((server.is_some() && finding.kind.is_about_its_row()).then(|| label(row)), finding)
         })
     });
     Page {
@@ -35,29 +38,12 @@ fn page(record: &Record, result: &RunResult) -> Page {
     }
 }
 
-/// The others are about the whole visit, although they sit on one of its rows.
-pub fn is_about_its_row(kind: Kind) -> bool {
-    use Kind::*;
-    !matches!(
-        kind,
-        OffGpu
-            | GpuBusy
-            | MemoryGrowth
-            | Telemetry
-            | CountsMissing
-            | CountsInferred
-            | CacheUnknown
-            | FieldDropped
-            | CorpusExhausted
-            | RecallNotApplicable
-            | NoGpu
-    )
-}
-
 fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
     let rate = |spread: Option<Spread>| {
         spread.map(|spread| marked(figure(spread.median), Some(spread.source)))
     };
+    let climb =
+        |row: &StageRow| row.climb_tps().map(|rate| marked(figure(rate.value), Some(rate.source)));
     let time = |spread: Option<Spread>| spread.map(|spread| duration(spread.median));
     let mut table = Table::default();
     table.add("target", "", rows, |row| Some(label(row)));
@@ -97,14 +83,8 @@ fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
             "Prefill and first token are for {tokens} tokens computed at the depth."
         ));
     }
-    if table.rows().flatten().any(|cell| cell.starts_with('~')) {
-        table.notes.push("~ marks what is inferred.".into());
-    }
+    table.explain_inferred();
     table
-}
-
-pub fn marked(text: String, source: Option<Source>) -> String {
-    if source == Some(Source::Inferred) { format!("~{text}") } else { text }
 }
 
 fn depth(row: &StageRow) -> Option<String> {
@@ -114,7 +94,7 @@ fn depth(row: &StageRow) -> Option<String> {
                 marked(grouped(depth), row.sources.effective_depth)
             }))
         }
-        other => Some(format!("{other:?}").to_lowercase()),
+        other => Some(word(other)),
     }
 }
 
@@ -131,12 +111,6 @@ fn reused(row: &StageRow) -> Option<String> {
         .into(),
     };
     Some(marked(shown, row.sources.reuse))
-}
-
-/// The few dozen tokens of a bare question are all overhead.
-fn climb(row: &StageRow) -> Option<String> {
-    let (rate, seconds) = (row.prompt_per_second?, row.prompt_ms? / 1e3);
-    (rate * seconds >= 128.0).then(|| marked(figure(rate), row.sources.prompt_per_second))
 }
 
 fn drafts(row: &StageRow) -> Option<String> {

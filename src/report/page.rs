@@ -1,12 +1,12 @@
 //! A result in words and cells, which each format then draws in its own way.
 
-use std::collections::BTreeMap;
-
-use crate::analysis::Finding;
+use crate::analysis::{Finding, said_once};
 use crate::record::Identity;
+use crate::record::Source;
 use crate::text::grouped;
 
 pub const UNKNOWN: &str = "-";
+pub const INFERRED: &str = "~ marks what is inferred.";
 /// Of a terminal, in columns.
 pub const WIDTH: usize = 100;
 
@@ -55,6 +55,14 @@ impl Table {
             });
         }
         any_known
+    }
+
+    pub fn has_mark(&self, mark: char) -> bool {
+        self.rows().flatten().any(|cell| cell.starts_with(mark))
+    }
+
+    pub fn explain_inferred(&mut self) {
+        self.notes.extend(self.has_mark('~').then(|| INFERRED.into()));
     }
 
     /// For each column, whether it is set flush left: the first, and any that holds no figure.
@@ -108,27 +116,9 @@ pub fn shortened(text: String) -> String {
     if text.len() <= MOST_CHARS { text } else { clipped(&text, MOST_CHARS) }
 }
 
-/// The gravest first. One that several rows share is said once, after their labels.
 pub fn findings<'a>(labelled: impl Iterator<Item = (Option<String>, &'a Finding)>) -> Vec<String> {
-    const MOST_LABELS: usize = 6;
-    let mut groups: Vec<(&Finding, Vec<String>)> = Vec::new();
-    let mut places = BTreeMap::new();
-    for (label, finding) in labelled {
-        let place = *places.entry((finding.kind, &finding.message)).or_insert_with(|| {
-            groups.push((finding, Vec::new()));
-            groups.len() - 1
-        });
-        groups[place].1.extend(label);
-    }
-    groups.sort_by_key(|(finding, _)| finding.kind);
-    let line = |(finding, labels): (&Finding, Vec<String>)| match labels.as_slice() {
-        [] => finding.message.clone(),
-        [first, .., last] if labels.len() > MOST_LABELS => {
-            format!("{} rows from {first} to {last}: {}", labels.len(), finding.message)
-        }
-        _ => format!("{}: {}", labels.join(", "), finding.message),
-    };
-    groups.into_iter().map(line).collect()
+    let findings = said_once(labelled.map(|(label, finding)| (label, finding.clone())));
+    findings.into_iter().map(|finding| finding.message).collect()
 }
 
 pub fn describe(server: &Identity) -> String {
@@ -138,4 +128,8 @@ pub fn describe(server: &Identity) -> String {
         .map_or(server.dialect.to_string(), |build| format!("{} {build}", server.dialect));
     let window = server.window.map(|window| format!("window {}", grouped(window)));
     [Some(name), server.model.clone(), window].into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+pub fn marked(text: String, source: Option<Source>) -> String {
+    if source == Some(Source::Inferred) { format!("~{text}") } else { text }
 }

@@ -10,7 +10,9 @@ use super::page;
 use crate::analysis::rates;
 use crate::record::{Entry, Event, Record, Role, Sample, Step, Visit};
 use crate::server::Progress;
-use crate::text::{duration, figure, grouped, printable, short_depth};
+use crate::text::short_target;
+use crate::text::word;
+use crate::text::{duration, figure, grouped, printable};
 
 /// Off a terminal, a long prefill gets a plain line this often.
 const LINE_SECONDS: f64 = 30.0;
@@ -163,8 +165,7 @@ fn time_left(record: &Record) -> Option<f64> {
         let (first, last) = (visit.samples.first()?, visit.samples.last()?);
         Some((last.started_at - first.started_at).as_seconds_f64() + last.wall_s)
     };
-    let ended =
-        || record.visits.values().filter(|visit| visit.finished || visit.abandoned.is_some());
+    let ended = || record.visits.values().filter(|visit| visit.has_ended());
     let to_do = (record.run.plan.variants.len() * record.run.plan.rounds)
         .checked_sub(ended().count() + 1)?
         + 1;
@@ -172,13 +173,12 @@ fn time_left(record: &Record) -> Option<f64> {
 }
 
 fn label(record: &Record, step: &Step) -> String {
-    let target = step.stage.map(|stage| {
-        record.run.plan.ladder.targets[stage].tokens().map_or("max".into(), short_depth)
-    });
+    let target =
+        step.stage.map(|stage| short_target(record.run.plan.ladder.targets[stage].tokens()));
     let role = match step.role {
         Role::WarmUp => "warm-up".into(),
         Role::Recall(_) => "recall".into(),
-        other => format!("{other:?}").to_lowercase(),
+        other => word(other),
     };
     format!("{:>6} {role:>8}", target.unwrap_or_default())
 }

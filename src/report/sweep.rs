@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::Report;
-use super::page::{self, Page, Table};
+use super::page::{self, Page, Table, WIDTH, clipped};
 use crate::analysis::sweep::{self, Change, Entry, Group, Ranking, Set};
 use crate::record::{Record, value_text};
 use crate::text::{excerpt, figure};
 
 /// Beyond these, a table keeps only baselines and the front.
 const MOST_ROWS: usize = 20;
-const WIDTH: usize = 100;
 
 pub fn report(record: &Record) -> Result<Report> {
     let sets = [Set { label: String::new(), rows: sweep::rows(record) }];
@@ -97,11 +96,7 @@ fn table(ranking: &Ranking, group: &Group) -> Table {
 /// The first column gets the width that the figures leave.
 fn name_the_rows(table: &mut Table, entries: &[&Entry]) {
     let width = |text: &str| text.chars().count();
-    let taken = table.columns[1..].iter().map(|column| {
-        let texts = column.cells.iter().map(String::as_str).chain([column.name, column.unit]);
-        2 + texts.map(width).max().unwrap_or(0)
-    });
-    let room = WIDTH.saturating_sub(taken.sum()).max(16);
+    let room = table.room().max(16);
     let mut labels: Vec<_> = entries.iter().map(|entry| entry.label()).collect();
     if labels.iter().any(|label| width(label) > room) {
         let settings = entries.iter().map(|entry| &entry.rows[0].settings);
@@ -128,14 +123,6 @@ fn name_the_rows(table: &mut Table, entries: &[&Entry]) {
         table.notes.push(format!("A setting is its {}.", names.join(", ")));
     }
     table.columns[0].cells = labels;
-}
-
-/// Keeps the end, where paths differ.
-fn clipped(text: &str, most: usize) -> String {
-    match text.chars().count() {
-        count if count <= most => text.to_owned(),
-        count => ['…'].into_iter().chain(text.chars().skip(count + 1 - most)).collect(),
-    }
 }
 
 fn launch_lines(ranking: &Ranking, group: &Group) -> Vec<(String, String)> {

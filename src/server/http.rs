@@ -88,9 +88,8 @@ impl Http {
         url
     }
 
-    /// Server text that is safe to store and show.
     pub fn clean(&self, foreign: &str) -> String {
-        text::excerpt(&self.redactor.redact(foreign), 400)
+        self.redactor.clean(foreign)
     }
 
     pub fn refusal(&self, status: Option<u16>, body: &str) -> Failure {

@@ -151,12 +151,9 @@ impl Server {
             dialect: self.dialect,
             build: facts.build.map(|build| self.http.clean(&build)).or(first.fingerprint.clone()),
             model: facts.model.map(|model| self.http.clean(&without_folders(model))),
-            window: facts.window,
-            trained_window: facts.trained_window,
-            slots: facts.slots,
-            gpu_share: facts.gpu_share,
             counts_exactly: self.counts_exactly,
             dropped_fields: self.refused_fields.clone(),
+            ..facts
         }
     }
 

@@ -22,12 +22,11 @@ use sysinfo::Pid;
 
 pub use machine::host;
 
-use crate::plan::telemetry::{HOST, words_mut};
+use crate::record::HOST;
 use crate::record::{
     GpuState, HostReading, Launch, Moments, Sample, Telemetry, TelemetryPlan, TelemetrySource,
 };
 use crate::secrets::Redactor;
-use crate::text;
 use gpu_log::GpuLog;
 use machine::Machine;
 use place::Place;
@@ -60,10 +59,8 @@ pub struct Monitor {
 
 impl Monitor {
     pub async fn open(plan: &TelemetryPlan, server: Watched<'_>, redactor: &Redactor) -> Self {
-        let mut plan = plan.clone();
-        for word in words_mut(&mut plan) {
-            *word = word.replace(HOST, server.url.host_str().unwrap_or_default());
-        }
+        let fill = |word: &String| word.replace(HOST, server.url.host_str().unwrap_or_default());
+        let plan = TelemetryPlan { source: plan.source.with_words(fill), ..plan.clone() };
         let place = Arc::new(Place::new(&plan.source, &server));
         let is_on = plan.source != TelemetrySource::Off;
         let host = is_on.then(|| watch_host(place.clone(), &plan)).and_then(Result::ok);
@@ -81,7 +78,7 @@ impl Monitor {
     }
 
     pub fn no_gpu_reason(&self) -> Option<String> {
-        self.gpus.as_ref().err().map(|reason| self.clean(reason))
+        self.gpus.as_ref().err().map(|reason| self.redactor.clean(reason))
     }
 
     /// Called after each reply. Once, it may drop the GPUs with all their readings, and say why.
@@ -117,12 +114,12 @@ impl Monitor {
             host.hurry();
         }
         batch.at_rest = std::mem::take(&mut self.at_rest);
-        batch.fault = batch.fault.map(|fault| self.clean(&fault));
+        batch.fault = batch.fault.map(|fault| self.redactor.clean(&fault));
         let names = batch.devices.iter_mut().flat_map(|devices| {
             let gpus = devices.gpus.iter_mut().flat_map(|gpu| [&mut gpu.name, &mut gpu.uuid]);
             gpus.chain([&mut devices.driver])
         });
-        names.flatten().for_each(|name| *name = self.clean(name));
+        names.flatten().for_each(|name| *name = self.redactor.clean(name));
         thin::thin(&mut batch, &self.edges);
         Some(batch).filter(|batch| *batch != Telemetry::default())
     }
@@ -140,10 +137,6 @@ impl Monitor {
             gpus.with(|log| log.close(end));
         }
         self.drain()
-    }
-
-    fn clean(&self, foreign: &str) -> String {
-        text::excerpt(&self.redactor.redact(foreign), 400)
     }
 }
 
@@ -166,12 +159,11 @@ fn watch_host(place: Arc<Place>, plan: &TelemetryPlan) -> Result<Worker<Vec<Host
 
 /// Waits, within a limit, until the hottest GPU is down to this temperature.
 pub async fn cool_down(plan: &TelemetryPlan, celsius: f64) {
-    let mut plan = plan.clone();
     // Before a launch there is no server whose host could be filled in.
-    if words_mut(&mut plan).iter().any(|word| word.contains(HOST)) {
+    if plan.source.mentions(HOST) {
         return;
     }
-    if let Ok(gpus) = GpuLog::open(plan, None).await {
+    if let Ok(gpus) = GpuLog::open(plan.clone(), None).await {
         let is_hot = |gpu: &GpuState| gpu.temperature_c.is_some_and(|now| now > celsius);
         gpus.wait(LONGEST_COOL_DOWN, |log| !log.latest().iter().any(is_hot)).await;
     }

@@ -19,15 +19,10 @@ pub fn failure(failure: &Failure) -> Finding {
     } else {
         ""
     };
-    let kind = match failure.kind {
-        FailureKind::Crashed => {
-            return Kind::Crash.with(format!("The server died: {}.", failure.message));
-        }
-        FailureKind::Stalled => Kind::Stall,
-        FailureKind::Truncated => Kind::Truncation,
-        _ => Kind::Error,
-    };
-    kind.with(sentence(&failure.message) + hint)
+    Kind::from(failure.kind).with(match failure.kind {
+        FailureKind::Crashed => format!("The server died: {}.", failure.message),
+        _ => sentence(&failure.message) + hint,
+    })
 }
 
 pub(super) fn add(plan: &CachePlan, visit: &Visit, tried: &Tried, rows: &mut [CacheRow]) {
@@ -83,7 +78,7 @@ fn rounded(rounding: Rounding) -> Finding {
 }
 
 fn by_server(row: &CacheRow, server: &Identity, unseen: bool) -> Finding {
-    let is_llama = matches!(server.dialect, Dialect::LlamaCpp | Dialect::IkLlamaCpp);
+    let is_llama = server.dialect.is_llama_cpp();
     let remedy = match row.pattern {
         Pattern::Switch if is_llama && server.slots > Some(1) => {
             "Its slots share one pool, in which conversations evict each other: raise -c to hold them all, or use -np 1 so that \

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub use fork::Fork;
 pub use result::CacheResult;
-use rounding::Rounding;
+pub use rounding::Rounding;
 
 use super::rates::{self, Source};
 use super::reuse::{self, FULL_MISS, ROUNDING, Reuse, Stopwatch};

@@ -87,11 +87,7 @@ fn verdict(visit: &Visit, rows: &[CacheRow]) -> (String, Outcome) {
             format!("The cache is broken: the server recomputes matching tokens in {broken}."),
             Outcome::Failed,
         )
-    } else if visit
-        .abandoned
-        .as_ref()
-        .is_some_and(|failure| failure.kind == FailureKind::ModelNotChosen)
-    {
+    } else if visit.abandoned_for(FailureKind::ModelNotChosen).is_some() {
         ("Nothing was measured.".to_owned(), Outcome::Misused)
     } else if shallow_loss {
         (
@@ -108,9 +104,7 @@ fn verdict(visit: &Visit, rows: &[CacheRow]) -> (String, Outcome) {
     };
     headline.extend(failed.as_ref().map(|failed| format!(" A request failed in {failed}.")));
     headline.extend(has(Kind::Expectation).then_some(" An [expect] limit is not met."));
-    headline.extend(
-        (!visit.finished && visit.abandoned.is_none()).then_some(" The run is not finished."),
-    );
+    headline.extend((!visit.has_ended()).then_some(" The run is not finished."));
     (headline, if failed.is_some() || has(Kind::Expectation) { Outcome::Failed } else { outcome })
 }
 

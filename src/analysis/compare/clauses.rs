@@ -2,11 +2,12 @@
 
 use super::change::{Change, Word, about};
 use crate::record::{Gate, Metric, Pattern, Source, Subject};
+use crate::text::word;
 use crate::text::{duration, figure, grouped, short_depth};
 
 pub fn unmet(baseline: &str, side: &str, gate: &Gate) -> String {
     let at = gate.depth.map_or(String::new(), |depth| format!(" at {}", short_depth(depth)));
-    let subject = format!("{:?}", gate.subject).replace("FirstToken", "first token").to_lowercase();
+    let subject = word(gate.subject);
     format!("{subject}{at} could not be compared between {baseline} and {side}")
 }
 

@@ -3,7 +3,7 @@
 use super::change::{Change, Word, about};
 use super::clauses::{gravest, say, unmet, waver};
 use super::headline::Story;
-use crate::analysis::{Finding, Kind};
+use crate::analysis::{Finding, Kind, said_once};
 use crate::record::Source;
 use crate::text::list;
 
@@ -25,7 +25,7 @@ impl Story<'_> {
             side.series
                 .notes
                 .iter()
-                .map(|note| (side.series.name.clone(), Kind::NotComparable.with(note)))
+                .map(|note| (Some(side.series.name.clone()), Kind::NotComparable.with(note)))
         })));
         findings.extend(self.single_visits());
         findings.extend(self.unknown_method());
@@ -114,21 +114,6 @@ impl Story<'_> {
             "The machine and the settings behind {names} are not known, so check that they match."
         )))
     }
-}
-
-/// A finding that several share is said once, after all their labels.
-pub fn said_once(labelled: impl Iterator<Item = (String, Finding)>) -> Vec<Finding> {
-    let mut said: Vec<(Finding, Vec<String>)> = Vec::new();
-    for (label, finding) in labelled {
-        match said.iter_mut().find(|(seen, _)| *seen == finding) {
-            Some((_, labels)) => labels.push(label),
-            None => said.push((finding, vec![label])),
-        }
-    }
-    let joined = |(finding, labels): (Finding, Vec<String>)| {
-        finding.kind.with(format!("{}: {}", labels.join(", "), finding.message))
-    };
-    said.into_iter().map(joined).collect()
 }
 
 fn origin(source: Source) -> &'static str {

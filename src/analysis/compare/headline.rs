@@ -36,7 +36,7 @@ impl Story<'_> {
         };
         let lead = lead.unwrap_or("No verdict: the sides have nothing in common to compare".into());
         let of_method = self.differences.iter().filter(|difference| difference.is_of_method());
-        let unlike = list(of_method.map(|difference| difference.name().to_owned()))
+        let unlike = list(of_method.map(Difference::name))
             .map(|names| format!(" The sides were not measured alike: they differ in {names}."));
         // A fault that moved no gated figure must not hide behind a calm verdict.
         let is_calm = verdict != Verdict::Regression && *state == State::Finished;

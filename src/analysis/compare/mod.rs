@@ -76,7 +76,7 @@ impl Comparison {
             _ if plan.strict && judged.any(Word::Inconclusive) => Outcome::Unmeasured,
             _ => Outcome::Passed,
         };
-        let rounds = visits::rounds_begun(record);
+        let rounds = record.rounds_begun();
         let story =
             headline::Story { plan, sides: &sides, judged: &judged, differences: &differences };
         let mut findings = story.findings();
@@ -100,11 +100,16 @@ impl Comparison {
 
 /// How many rounds the comparison needs, which is more than planned while a suspicion is open.
 pub fn rounds_needed(record: &Record) -> usize {
-    let begun = visits::rounds(record);
+    let begun = record.rounds();
     let wants_another = record.run.plan.compare.as_ref().is_some_and(|plan| {
         record.all_finished() && Judged::of(&sides_of(record), plan).wants_more(plan, begun)
     });
     begun + usize::from(wants_another)
+}
+
+/// Every visit is made, and no further round is needed.
+pub fn is_complete(record: &Record) -> bool {
+    record.all_finished() && rounds_needed(record) <= record.rounds()
 }
 
 /// Every change with its word, from the sides alone.

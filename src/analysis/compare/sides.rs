@@ -10,9 +10,11 @@ use crate::analysis::cache::{self, CacheRow, CacheStatus};
 use crate::analysis::observation::{missed_by_time, series_of};
 use crate::analysis::reuse::Reuse;
 use crate::record::{
-    Aspect, Host, PatternCount, PlannedSide, Record, Side, Source, Trial, TrialOutcome, VisitId,
+    Aspect, PatternCount, PlannedSide, Record, Side, Source, Trial, TrialOutcome, VisitId,
 };
-use crate::text::{grouped, short_depth};
+use crate::text::grouped;
+use crate::text::short_target;
+use crate::text::word;
 
 /// Those of a comparison in its order, and otherwise one for each server of the record.
 pub fn sides_of(record: &Record) -> Vec<Side> {
@@ -32,8 +34,7 @@ pub fn sides_of(record: &Record) -> Vec<Side> {
 fn side_of(record: &Record, variant: usize) -> Side {
     let server = &record.run.plan.variants[variant];
     let fallback = record.rounds_of(variant).find_map(|(_, visit)| visit.fallback);
-    let launch = fallback.and_then(|index| server.fallbacks.get(index)).or(server.launch.as_ref());
-    let words = launch.into_iter().flat_map(|launch| {
+    let words = server.launched(fallback).into_iter().flat_map(|launch| {
         let env = launch.env.iter().map(|(name, value)| format!("{name}={value}"));
         env.chain(launch.words.iter().cloned())
     });
@@ -86,8 +87,7 @@ fn setup(record: &Record, variant: usize) -> BTreeMap<Aspect, String> {
     let plan = &record.run.plan;
     let (ladder, requests) = (&plan.ladder, &plan.requests);
     let server = record.rounds_of(variant).find_map(|(_, visit)| visit.identity.as_ref());
-    let targets =
-        ladder.targets.iter().map(|target| target.tokens().map_or("max".into(), short_depth));
+    let targets = ladder.targets.iter().map(|target| short_target(target.tokens()));
     let of_ladder = |value: String| Some(value).filter(|_| plan.climbs);
     let known = [
         (Aspect::Server, server.map(|server| server.dialect.to_string())),
@@ -95,27 +95,18 @@ fn setup(record: &Record, variant: usize) -> BTreeMap<Aspect, String> {
         (Aspect::Model, server.and_then(|server| server.model.clone())),
         (Aspect::Window, server.and_then(|server| server.window).map(grouped)),
         (Aspect::Slots, server.and_then(|server| server.slots).map(grouped)),
-        (Aspect::Machine, Some(machine(&record.run.host))),
+        (Aspect::Machine, Some(record.run.host.hardware())),
         (Aspect::Targets, of_ladder(targets.collect::<Vec<_>>().join(","))),
         (Aspect::Samples, of_ladder(ladder.samples.to_string())),
         (Aspect::OutputTokens, of_ladder(ladder.output_tokens.to_string())),
         (Aspect::Temperature, of_ladder(requests.temperature.to_string())),
         (Aspect::Corpus, Some(ladder.corpus.clone())),
         (Aspect::Cold, of_ladder(if ladder.cold { "yes" } else { "no" }.into())),
-        (Aspect::Api, Some(format!("{:?}", requests.api).to_lowercase())),
+        (Aspect::Api, Some(word(requests.api))),
         (Aspect::ExtraBody, serde_json::to_string(&requests.extra_body).ok()),
         (Aspect::Concurrency, Some(plan.variants[variant].concurrency.to_string())),
     ];
     known.into_iter().filter_map(|(aspect, value)| Some((aspect, value?))).collect()
-}
-
-fn machine(host: &Host) -> String {
-    let parts = [
-        host.cpu.clone().or(Some(host.arch.clone())),
-        host.cores.map(|cores| format!("{cores} cores")),
-        host.memory_bytes.map(|bytes| format!("{:.0} GiB", bytes as f64 / f64::from(1 << 30))),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -126,25 +117,8 @@ pub struct Difference {
 }
 
 impl Difference {
-    pub fn name(&self) -> &'static str {
-        match self.aspect {
-            Aspect::Server => "server",
-            Aspect::Build => "build",
-            Aspect::Model => "model",
-            Aspect::Window => "window",
-            Aspect::Slots => "slots",
-            Aspect::Launch => "launch",
-            Aspect::Machine => "machine",
-            Aspect::Targets => "targets",
-            Aspect::Samples => "samples",
-            Aspect::OutputTokens => "output tokens",
-            Aspect::Temperature => "temperature",
-            Aspect::Corpus => "corpus",
-            Aspect::Cold => "cold",
-            Aspect::Api => "API",
-            Aspect::ExtraBody => "extra body",
-            Aspect::Concurrency => "concurrency",
-        }
+    pub fn name(&self) -> String {
+        if self.aspect == Aspect::Api { "API".into() } else { word(self.aspect) }
     }
 
     /// The measurement differed, rather than what was measured.

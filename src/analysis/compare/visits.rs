@@ -1,9 +1,8 @@
 //! How the visits of a comparison went, apart from their numbers.
 
-use super::findings::said_once;
 use super::sides::cache_rows;
-use crate::analysis::{Finding, Kind, stage, visit_findings};
-use crate::record::{FailureKind, Record, Variant};
+use crate::analysis::{Finding, Kind, said_once, stage, visit_findings};
+use crate::record::{Record, Variant};
 use crate::text::short_depth;
 
 #[derive(Debug, PartialEq)]
@@ -17,26 +16,13 @@ pub enum State {
 
 impl State {
     pub fn of(record: &Record) -> Self {
-        let abandoned =
-            record.visits.iter().find_map(|(id, visit)| Some((id, visit.abandoned.as_ref()?)));
-        match abandoned {
-            Some((_, failure)) if failure.kind == FailureKind::ModelNotChosen => Self::Misused,
+        match record.visits.iter().find(|(_, visit)| visit.abandoned.is_some()) {
+            _ if record.lacks_a_model() => Self::Misused,
             Some((id, _)) => Self::Abandoned(record.run.plan.variants[id.variant].name.clone()),
-            None if record.all_finished() && super::rounds_needed(record) <= rounds(record) => {
-                Self::Finished
-            }
+            None if super::is_complete(record) => Self::Finished,
             None => Self::Unfinished,
         }
     }
-}
-
-/// Planned or added.
-pub fn rounds(record: &Record) -> usize {
-    rounds_begun(record).max(record.run.plan.rounds)
-}
-
-pub fn rounds_begun(record: &Record) -> usize {
-    record.visits.keys().map(|id| id.round + 1).max().unwrap_or(0)
 }
 
 /// What each live side's own rows warn of, with each kind of warning said once for the side.
@@ -49,7 +35,7 @@ pub fn findings(record: &Record) -> Vec<Finding> {
         own.sort_by_key(|(_, finding)| finding.kind);
         own.dedup_by_key(|(_, finding)| finding.kind);
         let name = server.name.clone();
-        own.into_iter().map(move |(place, finding)| (format!("{name}{place}"), finding))
+        own.into_iter().map(move |(place, finding)| (Some(format!("{name}{place}")), finding))
     };
     said_once(record.run.plan.variants.iter().enumerate().flat_map(of_side))
 }

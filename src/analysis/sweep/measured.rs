@@ -3,7 +3,9 @@
 use crate::analysis::ceiling::Bounds;
 use crate::analysis::stage::{self, Stage, StageRow, Status};
 use crate::analysis::{Kind, gate, usage, visit_findings};
+use crate::record::PORT;
 use crate::record::{Dialect, Launch, Record, Reply, Sample, Visit, VisitId, values_label};
+use crate::text::word;
 
 use super::SweepRow;
 
@@ -15,10 +17,9 @@ const MEMORY_FRACTION_FLAGS: [&str; 3] =
 
 /// A row for each setting, repeat and depth that has been measured or has failed.
 pub fn rows(record: &Record) -> Vec<SweepRow> {
-    let mut ids: Vec<_> = record.visits.keys().copied().collect();
-    // Every other round runs backwards.
-    ids.sort_by_key(|id| (id.round, if id.round % 2 == 0 { id.variant } else { !id.variant }));
-    let rows = ids.into_iter().flat_map(|id| of_visit(record, id));
+    let planned = (0..record.rounds_begun()).flat_map(|round| record.run.plan.visits_of(round));
+    let rows =
+        planned.filter(|id| record.visits.contains_key(id)).flat_map(|id| of_visit(record, id));
     rows.zip(0..).map(|(row, index)| SweepRow { index: Some(index), ..row }).collect()
 }
 
@@ -53,7 +54,7 @@ fn about_the_setting(record: &Record, id: VisitId) -> SweepRow {
     let variant = &plan.variants[id.variant];
     let setting = plan.sweep.as_ref().and_then(|sweep| sweep.settings.get(id.variant));
     let fallback = visit.fallback.and_then(|index| setting?.fallbacks.get(index));
-    let instead = visit.fallback.and_then(|index| variant.fallbacks.get(index));
+    let launch = variant.launched(visit.fallback);
     let started_late = fallback.filter(|_| visit.identity.is_some()).map(|values| {
         Kind::Fallback.with(format!(
             "The server would not start as planned, so this was measured with {}.",
@@ -68,11 +69,11 @@ fn about_the_setting(record: &Record, id: VisitId) -> SweepRow {
         concurrency: Some(variant.concurrency as u64),
         settings: setting.map(|setting| setting.values.clone()).unwrap_or_default(),
         is_baseline: setting.is_some_and(|setting| setting.is_baseline),
-        retry_mem_fraction: instead
+        retry_mem_fraction: launch
             .and_then(memory_fraction)
             .filter(|&share| Some(share) != variant.launch.as_ref().and_then(memory_fraction)),
         fallback: fallback.cloned(),
-        launch: instead.or(variant.launch.as_ref()).map(shell_line),
+        launch: launch.map(shell_line),
         findings: Vec::from_iter(started_late),
         ..SweepRow::default()
     }
@@ -93,7 +94,7 @@ fn add_speed(row: &mut SweepRow, stage: &StageRow, Stage { timed, visit, .. }: &
     let each = stage.decode_tps;
     let total = stage.concurrency.as_ref().map_or(each, |together| together.total_tps);
     row.speed_tok_s = each.map(|spread| spread.median);
-    row.speed_source = each.map(|spread| format!("{:?}", spread.source).to_lowercase());
+    row.speed_source = each.map(|spread| word(spread.source));
     row.wall_clock_tok_s = total.map(|spread| spread.median);
     row.prefill_tok_s = stage.prefill_tps.or(stage.cold_prefill_tps).map(|spread| spread.median);
     row.ttft_s = stage.ttft_s.or(stage.cold_ttft_s).map(|spread| spread.median);
@@ -154,7 +155,7 @@ fn memory_fraction(launch: &Launch) -> Option<f64> {
 }
 
 fn shell_line(launch: &Launch) -> String {
-    crate::text::shell_line(&launch.env, &launch.words).replace("{port}", USUAL_PORT)
+    crate::text::shell_line(&launch.env, &launch.words).replace(PORT, USUAL_PORT)
 }
 
 #[cfg(test)]

@@ -2,12 +2,11 @@
 
 use super::SweepRow;
 use crate::analysis::{Kind, Outcome};
-use crate::record::{FailureKind, Record};
+use crate::record::Record;
 
 /// A setting that cannot start is a failure like any other, although the sweep goes on.
 pub fn outcome(record: &Record, rows: &[SweepRow]) -> Outcome {
-    let mut abandoned = record.visits.values().filter_map(|visit| visit.abandoned.as_ref());
-    if abandoned.any(|failure| failure.kind == FailureKind::ModelNotChosen) {
+    if record.lacks_a_model() {
         Outcome::Misused
     } else if rows.iter().all(|row| row.speed().is_none()) {
         Outcome::Unmeasured
@@ -22,5 +21,5 @@ pub fn outcome(record: &Record, rows: &[SweepRow]) -> Outcome {
 pub fn has_ended(record: &Record) -> bool {
     (0..record.run.plan.variants.len())
         .flat_map(|variant| record.rounds_of(variant))
-        .all(|(_, visit)| visit.finished || visit.abandoned.is_some())
+        .all(|(_, visit)| visit.has_ended())
 }

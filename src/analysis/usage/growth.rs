@@ -4,7 +4,7 @@ use super::energy::timed;
 use super::series::Series;
 use crate::analysis::rates::median;
 use crate::analysis::{Finding, Kind};
-use crate::record::{Dialect, GpuReading, Ladder, Moments, Sample, Span, Visit};
+use crate::record::{GpuReading, Ladder, Moments, Sample, Span, Visit};
 use crate::text::figure;
 
 /// The first requests at a depth allocate its buffers.
@@ -30,8 +30,7 @@ pub fn findings(ladder: &Ladder, visits: &[&Visit]) -> Vec<Finding> {
         }
     }
     let mut servers = visits.iter().filter_map(|visit| visit.identity.as_ref());
-    let keeps_prompts =
-        servers.any(|it| matches!(it.dialect, Dialect::LlamaCpp | Dialect::IkLlamaCpp));
+    let keeps_prompts = servers.any(|it| it.dialect.is_llama_cpp());
     let leak = |grew| Kind::MemoryGrowth.with(format!("{grew} That looks like a leak."));
     let gpu = growth("GPU memory", &on_gpu).map(|(grew, _)| leak(grew));
     let host = growth("The server's memory", &on_host).map(|(grew, mib)| {

@@ -7,6 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::drive::mix;
+use crate::record::value_text;
 use crate::record::{Difference, Layer};
 use crate::server::Request;
 use crate::text;
@@ -151,16 +152,12 @@ fn flatten(value: &Value, text: &mut String) {
             (_, Some(call)) => text.push_str(&format!(
                 "{}({})",
                 call["name"].as_str().unwrap_or_default(),
-                plain(&call["arguments"])
+                value_text(&call["arguments"])
             )),
             _ => text.push_str(&format!("[attachment {:08x}]", mix(value.to_string()) as u32)),
         },
         _ => {}
     }
-}
-
-fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// In bytes, on a character boundary.

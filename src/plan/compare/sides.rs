@@ -11,6 +11,7 @@ use crate::import;
 use crate::plan::file::{File, ServerTable};
 use crate::plan::variant;
 use crate::record::{Folder, Plan, PlannedSide, Side, Variant, read_record};
+use crate::text::numbered;
 
 /// The files of a result folder that stand for the whole of it.
 const OWN_FILES: [&str; 6] =
@@ -119,9 +120,7 @@ impl Sides {
     /// A side may be compared with itself, to see how noisy the machine is.
     fn unique(&self, name: &str) -> String {
         let taken = self.names();
-        let names =
-            (1..).map(|copy| if copy == 1 { name.to_owned() } else { format!("{name}-{copy}") });
-        names.into_iter().find(|name| !taken.contains(&name.as_str())).expect("the names never end")
+        numbered(name, |name| taken.contains(&name))
     }
 }
 

@@ -11,10 +11,9 @@ use crate::analysis::sweep::SweepRow;
 use crate::plan::access::public_variant;
 use crate::plan::file::nearest;
 use crate::plan::variant::from_table;
+use crate::record::MOST_STREAMS;
 use crate::record::{CONCURRENCY, Setting, Shard, Values, Variant, setting_label, value_text};
 use crate::secrets::{REDACTED, is_secret_name};
-
-const MOST_STREAMS: u64 = 1024;
 
 pub struct Candidate {
     pub variant: Variant,

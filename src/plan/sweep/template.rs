@@ -4,10 +4,12 @@
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
+use indexmap::IndexSet;
 use regex::{Captures, Regex};
 
 use crate::plan::access::public_variant;
-use crate::plan::variant::{PORT, parse_url};
+use crate::plan::variant::{ANY_PORT, root_url};
+use crate::record::PORT;
 use crate::record::{Values, Variant, value_text};
 
 /// JSON's braces hold quotes, so they never match. The first group catches the shell's `${name}`
@@ -27,12 +29,7 @@ impl Template {
     pub fn new(server: Variant) -> Self {
         let (all, visible) = (occurrences(&server), occurrences(&public_variant(&server)));
         let count = |names: &[String], name| names.iter().filter(|other| *other == name).count();
-        let mut names = Vec::new();
-        for name in &all {
-            if !names.contains(name) {
-                names.push(name.clone());
-            }
-        }
+        let names = Vec::from_iter(IndexSet::<_>::from_iter(all.iter().cloned()));
         let is_hidden = |name| count(&visible, name) < count(&all, name);
         let secret_names = names.iter().filter(|&name| is_hidden(name)).cloned().collect();
         Self { server, names, secret_names }
@@ -52,7 +49,7 @@ impl Template {
             launch.words.retain(|word| !vanishes(word));
         }
         texts(&mut server).for_each(|text| *text = fill(text, values));
-        parse_url(&server.url.replace(PORT, "1"))?;
+        root_url(&server.url, ANY_PORT)?;
         Ok(server)
     }
 }

@@ -1,61 +1,36 @@
 //! The made-up clock behind log timestamps, and the fast number formatting they need.
 
-const DAY_MS: u32 = 24 * 60 * 60 * 1000;
+use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike};
 
-pub struct Clock {
-    year: u32,
-    month: u32,
-    day: u32,
-    ms: u32,
-}
+const FIRST_DAY: NaiveDate = NaiveDate::from_ymd_opt(2025, 1, 1).expect("a valid date");
+
+pub struct Clock(NaiveDateTime);
 
 impl Clock {
     pub const YEAR_MINUTES: u32 = 365 * 24 * 60;
 
     pub fn starting_at(minute_of_year: u32) -> Self {
-        let ms = minute_of_year % (24 * 60) * 60_000;
-        let mut clock = Self { year: 2025, month: 1, day: 1, ms };
-        (0..minute_of_year / (24 * 60)).for_each(|_| clock.next_day());
-        clock
+        Self(FIRST_DAY.and_time(NaiveTime::MIN) + TimeDelta::minutes(minute_of_year.into()))
     }
 
     pub fn advance(&mut self, ms: u32) {
-        self.ms += ms;
-        while self.ms >= DAY_MS {
-            self.ms -= DAY_MS;
-            self.next_day();
-        }
-    }
-
-    fn next_day(&mut self) {
-        let month_days = match self.month {
-            2 if self.year.is_multiple_of(4) => 29,
-            2 => 28,
-            4 | 6 | 9 | 11 => 30,
-            _ => 31,
-        };
-        self.day = self.day % month_days + 1;
-        if self.day == 1 {
-            self.month = self.month % 12 + 1;
-            self.year += u32::from(self.month == 1);
-        }
+        self.0 += TimeDelta::milliseconds(ms.into());
     }
 
     pub fn push_date(&self, text: &mut String) {
-        push_number(text, self.year, 4);
-        for part in [self.month, self.day] {
+        push_number(text, self.0.year() as u32, 4);
+        for part in [self.0.month(), self.0.day()] {
             text.push('-');
             push_number(text, part, 2);
         }
     }
 
     pub fn push_time(&self, text: &mut String) {
-        let seconds = self.ms / 1000;
-        for (part, mark) in [(seconds / 3600, ':'), (seconds / 60 % 60, ':'), (seconds % 60, '.')] {
+        for (part, mark) in [(self.0.hour(), ':'), (self.0.minute(), ':'), (self.0.second(), '.')] {
             push_number(text, part, 2);
             text.push(mark);
         }
-        push_number(text, self.ms % 1000, 3);
+        push_number(text, self.0.nanosecond() / 1_000_000, 3);
     }
 }
 

@@ -9,6 +9,8 @@ use crate::analysis::cache::{self, CacheStatus};
 use crate::analysis::reuse::{self, Reuse};
 use crate::analysis::stage::StageRow;
 use crate::record::{Pattern, Side, Source};
+use crate::report::page::INFERRED;
+use crate::text::short_target;
 use crate::text::{duration, grouped, short_depth};
 
 pub struct Grid {
@@ -50,7 +52,7 @@ pub fn recall<'a>(
     }
     let columns = asked.values().next()?[0].map(|(position, _)| position.to_owned()).to_vec();
     let rows = asked.iter().map(|((depth, _, name), rounds)| {
-        let depth = depth.map_or("max".into(), short_depth);
+        let depth = short_target(*depth);
         let cell = |position: usize| {
             let answers: Vec<_> = rounds.iter().filter_map(|round| round[position].1).collect();
             let (right, all) = (answers.iter().filter(|&&right| right).count(), answers.len());
@@ -128,8 +130,7 @@ impl Patterns {
 
 impl PatternCell {
     pub fn name(&self) -> String {
-        let case = self.case.as_ref().map_or(String::new(), |case| format!(" {case}"));
-        format!("{}{case}", self.pattern)
+        self.pattern.with_case(self.case.as_deref())
     }
 
     fn judged(&self) -> (&'static str, Tone) {
@@ -186,7 +187,7 @@ pub fn patterns(builds: &[Patterns]) -> Option<Figure> {
         rows: rows.into_iter().collect(),
     };
     let any_inferred = builds.iter().flat_map(|build| &build.cells).any(|cell| cell.inferred);
-    let legend = if any_inferred { " ~ marks what is inferred." } else { "" };
+    let legend = if any_inferred { format!(" {INFERRED}") } else { String::new() };
     let caption = format!("The prefix reused, with any tokens missed.{legend}");
     (!grid.rows.is_empty()).then(|| Figure {
         title: "Cache patterns".into(),

@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use super::{Chart, Figure, Kind, MOST_TRACES, Measured, Point, Trace, axis};
 use crate::analysis::usage::{self, TimelinePoint};
 use crate::record::Record;
-use crate::text::short_depth;
+use crate::text::short_target;
 
 /// Readings this far apart are on two sides of a pause, which no line should bridge.
 const PAUSE_S: f64 = 60.0;
@@ -105,7 +105,7 @@ fn stages(record: &Record) -> Vec<(f64, String)> {
     starts.dedup_by_key(|(stage, _)| *stage);
     let mark = |(stage, time): (usize, _)| {
         let target = record.run.plan.ladder.targets.get(stage)?;
-        Some((seconds(record, time), target.tokens().map_or("max".into(), short_depth)))
+        Some((seconds(record, time), short_target(target.tokens())))
     };
     starts.into_iter().filter_map(mark).collect()
 }

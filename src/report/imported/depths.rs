@@ -6,6 +6,8 @@ use crate::analysis::compare::about;
 use crate::analysis::rates::Spread;
 use crate::import::Curve;
 use crate::record::{Metric, Source};
+use crate::report::page::INFERRED;
+use crate::report::page::marked;
 use crate::report::page::{Page, Table, clipped};
 use crate::text::{duration, figure, grouped, percent, sentence, short_depth};
 
@@ -81,12 +83,11 @@ fn table(curves: &[Curve]) -> Table {
     table.add("target", "", &rows, |(depth, _)| Some(short_depth(*depth)));
     table.add("result", "", &rows, |_| (curves.len() > 1).then(String::new));
     let mut add = |name, unit, metric, show: fn(f64) -> String| {
-        let marked = |spread: Spread| {
-            let mark = if spread.source == Source::Inferred { "~" } else { "" };
+        let cell = |spread: Spread| {
             let star = if spread.source == Source::Reported && unit == "tok/s" { "*" } else { "" };
-            format!("{mark}{}{star}", show(spread.median))
+            marked(show(spread.median), Some(spread.source)) + star
         };
-        table.add(name, unit, &rows, |(depth, curve)| curve.get(*depth, metric).map(marked))
+        table.add(name, unit, &rows, |(depth, curve)| curve.get(*depth, metric).map(cell))
     };
     let count = |tokens: f64| grouped(tokens.round() as u64);
     add("depth", "tokens", Metric::Depth, count);
@@ -106,7 +107,7 @@ fn table(curves: &[Curve]) -> Table {
         (climbs, "Climb is the prefill on the way up to the depth.".into()),
         (is_cold, "Cold is the prefill of the whole prompt from nothing.".into()),
         (prefills, format!("Prefill is for {} tokens computed at the depth.", computed(curves))),
-        (has('~'), "~ marks what is inferred.".into()),
+        (has('~'), INFERRED.into()),
         (has('*'), "* marks another tool's own figure, which could not be recomputed.".into()),
         (
             curves.len() > 1,

@@ -4,7 +4,8 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Facts, SlotAction, Tokens, Wire, object, openai, seconds, string};
+use super::{SlotAction, Tokens, Wire, object, openai, seconds, string};
+use crate::record::Identity;
 use crate::record::{Api, Drafts, Failure};
 use crate::server::stream::Reading;
 use crate::server::{Isolation, Rendered, Request, Server};
@@ -50,7 +51,7 @@ fn url(server: &Server, path: &str) -> Url {
     url
 }
 
-pub async fn describe(server: &Server) -> Facts {
+pub async fn describe(server: &Server) -> Identity {
     let props = server.http.peek(url(server, "/props")).await;
     let listed = openai::describe(server).await;
     // A packager's shallow clone gives a small, false build number, so only its commit is kept.
@@ -58,7 +59,7 @@ pub async fn describe(server: &Server) -> Facts {
         Some((number, commit)) if number.len() < "b1000".len() => commit.to_owned(),
         _ => build,
     };
-    Facts {
+    Identity {
         build: string(&props["build_info"]).map(without_false_number),
         model: string(&props["model_path"])
             .map(|path| path.rsplit(['/', '\\']).next().unwrap_or(&path).to_owned())

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::Facts;
+use crate::record::Identity;
 use crate::server::Server;
 
-pub async fn describe(server: &Server) -> Facts {
+pub async fn describe(server: &Server) -> Identity {
     let listing = server.http.peek(server.http.url("/api/v1/models")).await;
     let id = server.model.as_deref().unwrap_or_default();
     let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
@@ -16,5 +16,5 @@ pub async fn describe(server: &Server) -> Facts {
         Some((instance["config"]["context_length"].as_u64(), model["max_context_length"].as_u64()))
     });
     let (window, trained_window) = loaded.unwrap_or_default();
-    Facts { model: server.model.clone(), window, trained_window, ..Facts::default() }
+    Identity { model: server.model.clone(), window, trained_window, ..Identity::default() }
 }

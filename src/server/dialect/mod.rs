@@ -14,18 +14,8 @@ pub use openai::read_comment;
 use super::meters::Names;
 use super::stream::Reading;
 use super::{Rendered, Request, Server};
+use crate::record::Identity;
 use crate::record::{Dialect, Failure};
-
-/// What a server says of itself.
-#[derive(Default)]
-pub struct Facts {
-    pub build: Option<String>,
-    pub model: Option<String>,
-    pub window: Option<u64>,
-    pub trained_window: Option<u64>,
-    pub slots: Option<u64>,
-    pub gpu_share: Option<f64>,
-}
 
 /// A request in a server's own words.
 pub struct Wire {
@@ -59,8 +49,8 @@ pub fn read(dialect: Dialect, event: &Value, reading: &mut Reading) {
     }
 }
 
-/// Asked after the first reply, since some servers load a model only then.
-pub async fn describe(server: &Server) -> Facts {
+/// What a server says of itself. Asked after the first reply, since some servers load a model only then.
+pub async fn describe(server: &Server) -> Identity {
     match server.dialect {
         Dialect::LlamaCpp | Dialect::IkLlamaCpp => llama_cpp::describe(server).await,
         Dialect::Vllm | Dialect::TensorrtLlm => vllm::describe(server).await,
@@ -91,7 +81,7 @@ pub async fn tokenize(server: &Server, request: &Request) -> Result<Vec<u32>, Fa
 }
 
 pub async fn render(server: &Server, request: &Request) -> Result<Rendered, Failure> {
-    if is_llama_cpp(server) {
+    if server.dialect.is_llama_cpp() {
         return llama_cpp::render(server, request).await;
     }
     let tokens = tokenize(server, request).await?;
@@ -121,15 +111,11 @@ pub async fn act_on_slot(
     slot: usize,
     action: SlotAction,
 ) -> Result<Option<u64>, Failure> {
-    if is_llama_cpp(server) {
+    if server.dialect.is_llama_cpp() {
         llama_cpp::act_on_slot(server, slot, action).await
     } else {
         Err(Failure::other("only llama.cpp saves slots"))
     }
-}
-
-fn is_llama_cpp(server: &Server) -> bool {
-    matches!(server.dialect, Dialect::LlamaCpp | Dialect::IkLlamaCpp)
 }
 
 /// Whether other requests are running now, on servers that show it outside their counters.

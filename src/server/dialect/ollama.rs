@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Facts, Wire, object, openai, seconds, string};
+use super::{Wire, object, openai, seconds, string};
 use crate::record::Api;
+use crate::record::Identity;
 use crate::server::stream::Reading;
 use crate::server::{Request, Server};
 
@@ -93,7 +94,7 @@ pub async fn window_to_request(server: &Server, needed: Option<u64>) -> Option<u
     [needed, trained_window(server).await].into_iter().flatten().min()
 }
 
-pub async fn describe(server: &Server) -> Facts {
+pub async fn describe(server: &Server) -> Identity {
     let peek = async |path| server.http.peek(server.http.url(path)).await;
     let (running, id) = (peek("/api/ps").await, server.model.as_deref().unwrap_or_default());
     let is_ours = |model: &&Value| model["name"] == id || model["name"] == format!("{id}:latest");
@@ -102,7 +103,7 @@ pub async fn describe(server: &Server) -> Facts {
         .and_then(|models| models.iter().find(is_ours))
         .unwrap_or(&Value::Null);
     let size = |name: &str| loaded[name].as_f64();
-    Facts {
+    Identity {
         build: string(&peek("/api/version").await["version"]),
         model: server.model.clone(),
         window: loaded["context_length"].as_u64(),
@@ -110,6 +111,6 @@ pub async fn describe(server: &Server) -> Facts {
         gpu_share: size("size_vram")
             .zip(size("size").filter(|&all| all > 0.0))
             .map(|(on_gpu, all)| on_gpu / all),
-        slots: None,
+        ..Identity::default()
     }
 }

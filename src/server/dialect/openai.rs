@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Facts, Wire, object, string};
-use crate::record::{Api, Dialect};
+use super::{Wire, object, string};
+use crate::record::Api;
+use crate::record::Identity;
 use crate::server::stream::Reading;
 use crate::server::{Output, Request, Server};
 
@@ -40,7 +41,7 @@ pub fn wire(server: &Server, request: &Request) -> Wire {
     if request.force_length {
         optional.insert("ignore_eos".into(), true.into());
         // Under `ignore_eos` alone, vLLM goes on making end tokens, which have no text to time.
-        if !matches!(server.dialect, Dialect::LlamaCpp | Dialect::IkLlamaCpp) {
+        if !server.dialect.is_llama_cpp() {
             optional.insert("min_tokens".into(), request.max_tokens.into());
         }
     }
@@ -122,7 +123,7 @@ pub fn read_comment(comment: &str, reading: &mut Reading) {
         .or(reading.prefill);
 }
 
-pub async fn describe(server: &Server) -> Facts {
+pub async fn describe(server: &Server) -> Identity {
     let listing = server.http.peek(server.http.url("/v1/models")).await;
     let models = listing["data"].as_array().map_or(&[][..], Vec::as_slice);
     let entry = match (&server.model, models) {
@@ -135,10 +136,10 @@ pub async fn describe(server: &Server) -> Facts {
         (None, _) => None,
     };
     let entry = entry.unwrap_or(&Value::Null);
-    Facts {
+    Identity {
         model: server.model.clone().or(string(&entry["id"])),
         window: entry["max_model_len"].as_u64(),
         trained_window: entry["meta"]["n_ctx_train"].as_u64(),
-        ..Facts::default()
+        ..Identity::default()
     }
 }

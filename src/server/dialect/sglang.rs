@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Facts, Wire, openai, string};
+use super::{Wire, openai, string};
 use crate::record::Drafts;
+use crate::record::Identity;
 use crate::server::meters::Names;
 use crate::server::stream::Reading;
 use crate::server::{Request, Server};
@@ -37,7 +38,7 @@ pub fn read(event: &Value, reading: &mut Reading) {
     }
 }
 
-pub async fn describe(server: &Server) -> Facts {
+pub async fn describe(server: &Server) -> Identity {
     let mut info = server.http.peek(server.http.url("/server_info")).await;
     if info.is_null() {
         info = server.http.peek(server.http.url("/get_server_info")).await;
@@ -46,7 +47,7 @@ pub async fn describe(server: &Server) -> Facts {
     // The listed length ignores the cache pool, which is often smaller.
     let limits = ["max_req_len", "max_req_input_len", "max_total_num_tokens"]
         .map(|name| info[name].as_u64());
-    Facts {
+    Identity {
         build: string(&info["version"]),
         window: limits.into_iter().chain([listed.window]).flatten().min(),
         ..listed

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Facts, Tokens, Wire, openai, seconds, string};
+use super::{Tokens, Wire, openai, seconds, string};
+use crate::record::Identity;
 use crate::record::{Drafts, Failure};
 use crate::server::meters::Names;
 use crate::server::stream::Reading;
@@ -52,9 +53,9 @@ pub fn read(event: &Value, reading: &mut Reading) {
     });
 }
 
-pub async fn describe(server: &Server) -> Facts {
+pub async fn describe(server: &Server) -> Identity {
     let version = server.http.peek(server.http.url("/version")).await;
-    Facts { build: string(&version["version"]), ..openai::describe(server).await }
+    Identity { build: string(&version["version"]), ..openai::describe(server).await }
 }
 
 pub async fn tokenize(server: &Server, request: &Request) -> Result<Vec<u32>, Failure> {

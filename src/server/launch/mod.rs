@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use super::Http;
-use crate::plan::variant::PORT;
+use crate::record::PORT;
 use crate::record::{Failure, FailureKind, Launch, ServerExit};
 use crate::secrets::Redactor;
 use crate::text;
