@@ -2,13 +2,16 @@
 
 mod cache;
 mod compare;
+mod folder;
 mod init;
+mod job;
 mod measure;
 mod report;
 mod resume;
 mod run;
 mod signals;
 mod sweep;
+mod watcher;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::{Exit, print, tell};
+use super::{Exit, folder, print, tell};
 use crate::import::Input;
-use crate::record::{Folder, write_whole};
-use crate::report::{Format, Merged};
+use crate::record::Folder;
+use crate::report::{Format, merged};
 
 /// Rebuild reports from saved results, or from other tools' files
 #[derive(Args)]
@@ -34,20 +34,18 @@ impl Report {
     pub fn execute(self) -> Result<Exit> {
         let inputs = Input::read_all(&self.paths, &self.labels)?;
         let folder = self.folder()?;
-        let merged = Merged::of(inputs, !self.labels.is_empty())?;
-        let files = merged.files()?;
+        let output = merged::of(inputs, !self.labels.is_empty())?;
+        let files = output.files()?;
         for (name, _) in &files {
             let file = folder.join(name);
             let is_input = self.paths.iter().any(|path| is_same(path, &file));
             ensure!(!is_input, "{} would be overwritten; name another --out", file.display());
         }
-        print(&merged.render(self.format)?)?;
+        print(&output.render(self.format)?)?;
         fs::create_dir_all(&folder).with_context(|| {
             format!("cannot create {}; name another folder with --out", folder.display())
         })?;
-        for (name, content) in files {
-            write_whole(&folder.join(name), content.as_bytes())?;
-        }
+        folder::save(&folder, &files)?;
         tell(&format!("\nSaved report.md and report.html in {}", folder.display()));
         Ok(Exit::Passed)
     }
@@ -64,7 +62,7 @@ impl Report {
                 );
                 Ok(out.clone())
             }
-            (_, None) => Ok(super::measure::fresh_folder("report")),
+            (_, None) => Ok(folder::fresh("report")),
         }
     }
 }

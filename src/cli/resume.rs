@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::measure::Job;
+use super::job::Job;
 use super::{Exit, tell};
 use crate::analysis::compare;
 use crate::plan::{self, AccessFlags};

@@ -29,6 +29,15 @@ pub enum PlannedSide {
     Saved(Side),
 }
 
+impl PlannedSide {
+    pub fn saved(&self) -> Option<&Side> {
+        match self {
+            Self::Saved(side) => Some(side),
+            Self::Live(_) => None,
+        }
+    }
+}
+
 /// All that a comparison needs to know of one side.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Side {

@@ -75,10 +75,10 @@ impl Folder {
             .with_context(|| format!("cannot write {}", self.path.join(JOURNAL).display()))
     }
 
-    /// Removes a record in which nothing happened, and the named files derived from it.
-    pub fn discard(self, derived: &[&str]) {
+    /// Removes a record in which nothing happened, and the named file derived from it.
+    pub fn discard(self, derived: &str) {
         drop(self.journal);
-        for name in [RUN, JOURNAL].iter().chain(derived) {
+        for name in [RUN, JOURNAL, derived] {
             let _ = fs::remove_file(self.path.join(name));
         }
         // Fails, rightly, if the user keeps anything else there.

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::details::Details;
+use super::details::{self, Details};
 use super::figures::{self, Figure};
 use super::privacy::Privacy;
-use super::{Page, Report, html, markdown};
+use super::{Page, html, markdown};
 use crate::record::Record;
 
 pub struct Document {
@@ -22,8 +22,8 @@ pub struct Section {
 }
 
 impl Section {
-    pub fn of(record: &Record, report: Report) -> Self {
-        Self { page: report.page, figures: figures::of(record), details: report.details }
+    pub fn of(record: &Record, page: Page) -> Self {
+        Self { page, figures: figures::of(record), details: details::of(record) }
     }
 }
 

@@ -1,8 +1,10 @@
 //! What a plan would send, without sending it.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::Output;
 use super::page::{Page, Table};
+use crate::record::PlannedSide;
 use crate::record::{CachePlan, Pattern, Plan, SAMPLE_TOKENS, Target, Trial};
 use crate::text::short_target;
 use crate::text::{grouped, shell_line, short_depth};
@@ -18,7 +20,7 @@ struct Cost {
 }
 
 /// `plan` must be free of secrets.
-pub fn of(plan: &Plan) -> (Page, Value) {
+pub fn of(plan: &Plan) -> Output {
     let stages = if plan.climbs { stage_costs(plan) } else { Vec::new() };
     let trials = plan
         .cache
@@ -41,6 +43,10 @@ pub fn of(plan: &Plan) -> (Page, Value) {
         Some(launch) => format!("{}: {}", server.name, shell_line(&launch.env, &launch.words)),
         None => server.url.clone(),
     });
+    let sides = plan.compare.iter().flat_map(|compare| &compare.sides);
+    let saved = sides
+        .filter_map(PlannedSide::saved)
+        .map(|side| format!("{}: saved, so not measured again", side.series.name));
     let tables = [
         table("target", &stages, format!("The ladder is climbed {climbs} time(s).")),
         table("pattern", &trials, "Once for each server.".into()),
@@ -52,11 +58,12 @@ pub fn of(plan: &Plan) -> (Page, Value) {
             grouped(output),
             unknown.unwrap_or_default()
         ),
-        subjects: subjects.collect(),
+        subjects: saved.chain(subjects).collect(),
         tables: tables.into_iter().flatten().collect(),
         findings: Vec::new(),
     };
-    (page, json!([{"prefill_tokens": prefill, "output_tokens": output, "plan": plan}]))
+    let data = json!([{"prefill_tokens": prefill, "output_tokens": output, "plan": plan}]);
+    Output::of_page(page, data)
 }
 
 fn table(heading: &'static str, costs: &[Cost], note: String) -> Option<Table> {

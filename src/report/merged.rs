@@ -6,24 +6,15 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::details::Details;
+use super::details::{self, Details};
 use super::document::{Document, Section};
 use super::figures::{self, Measured};
 use super::privacy::Privacy;
-use super::{Format, Page, Report, imported, sweep, terminal};
+use super::{Data, Output, Page, Report, imported, sweep};
 use crate::analysis::run::RunResult;
 use crate::analysis::sweep::{Ranking, Set, has_ended, rows as sweep_rows};
 use crate::import::{Content, Curve, Imported, Input, Shape};
 use crate::record::{Command, Record, Shard};
-
-pub struct Merged {
-    document: Document,
-    data: Value,
-    /// The name of the command's own file, where the data is a lone result's.
-    own_file: Option<&'static str>,
-    /// Whether the data is written a row a line.
-    in_lines: bool,
-}
 
 /// The inputs, sorted by what can be drawn together.
 #[derive(Default)]
@@ -49,51 +40,25 @@ struct Together<'a> {
     details: Vec<Details>,
 }
 
-impl Merged {
-    /// `labelled` says that the names are the user's own.
-    pub fn of(mut inputs: Vec<Input>, labelled: bool) -> Result<Self> {
-        let privacy =
-            Privacy::of(inputs.iter().filter_map(Input::record).map(|record| &record.run));
-        hide_in_names(&mut inputs, &privacy);
-        if let [Input { name, content: Content::Result(record) }] = inputs.as_slice() {
-            let mut report = Report::of(record)?;
-            report.page.subjects.splice(0..0, labelled.then(|| name.clone()));
-            let (data, own_file, in_lines) =
-                (report.data.take(), Some(report.file_name), report.is_in_lines());
-            let document = Document { sections: vec![Section::of(record, report)], privacy };
-            return Ok(Self { document, data, own_file, in_lines });
-        }
-        let mut kinds = Kinds::default();
-        for Input { name, content } in &inputs {
-            match content {
-                Content::Result(record) => kinds.add_result(name, record)?,
-                Content::File(file) => kinds.add_file(name, file)?,
-            }
-        }
-        let in_lines = kinds.sets.len() == inputs.len();
-        let data = Value::Array(std::mem::take(&mut kinds.rows));
-        let document = Document { sections: kinds.sections(), privacy };
-        Ok(Self { document, data, own_file: None, in_lines })
+/// `labelled` says that the names are the user's own.
+pub fn of(mut inputs: Vec<Input>, labelled: bool) -> Result<Output> {
+    let privacy = Privacy::of(inputs.iter().filter_map(Input::record).map(|record| &record.run));
+    hide_in_names(&mut inputs, &privacy);
+    if let [Input { name, content: Content::Result(record) }] = inputs.as_slice() {
+        let mut report = Report::of(record)?;
+        report.page.subjects.splice(0..0, labelled.then(|| name.clone()));
+        return Ok(Output::of_result(record, report));
     }
-
-    pub fn render(&self, format: Format) -> Result<String> {
-        let pages = self.document.sections.iter().map(|section| terminal::draw(&section.page));
-        match format {
-            Format::Table => Ok(pages.collect::<Vec<_>>().join("\n")),
-            Format::Md => Ok(self.document.markdown()),
-            Format::Json => super::json(&self.data, self.in_lines),
-            Format::Csv => super::csv::draw(&self.data),
+    let mut kinds = Kinds::default();
+    for Input { name, content } in &inputs {
+        match content {
+            Content::Result(record) => kinds.add_result(name, record)?,
+            Content::File(file) => kinds.add_file(name, file)?,
         }
     }
-
-    /// What to write, by file name.
-    pub fn files(&self) -> Result<Vec<(&'static str, String)>> {
-        let mut files = self.document.files()?;
-        if let Some(name) = self.own_file {
-            files.push((name, self.render(Format::Json)?));
-        }
-        Ok(files)
-    }
+    let in_lines = kinds.sets.len() == inputs.len();
+    let data = Data { value: std::mem::take(&mut kinds.rows).into(), in_lines };
+    Ok(Output { document: Document { sections: kinds.sections(), privacy }, data, own_file: None })
 }
 
 fn missing(shards: &[Shard]) -> Option<String> {
@@ -121,32 +86,32 @@ fn hide_in_names(inputs: &mut [Input], privacy: &Privacy) {
 
 impl<'a> Kinds<'a> {
     fn add_result(&mut self, name: &str, record: &'a Record) -> Result<()> {
-        let mut report = Report::of(record)?;
+        let Report { data: Data { value: mut rows, .. }, mut page, .. } = Report::of(record)?;
         let mut measured = Measured { name: name.to_owned(), record, rows: Vec::new() };
         match record.run.plan.command {
             Command::Run => {
                 measured.rows = RunResult::of(record).rows;
                 self.add_curve(Curve::of_run(name, record, &measured.rows))?;
-                self.depths.add_result(measured, report);
+                self.depths.add_result(measured, page);
             }
             Command::Cache => {
-                self.add_rows(name, report.data.take());
-                self.caches.add_result(measured, report);
+                self.add_rows(name, rows);
+                self.caches.add_result(measured, page);
             }
             Command::Sweep => {
-                self.add_rows(name, report.data.take());
+                self.add_rows(name, rows);
                 self.sets.push(Set { label: name.to_owned(), rows: sweep_rows(record) });
                 self.shards.extend(record.run.plan.sweep.as_ref().and_then(|sweep| sweep.shard));
                 let unfinished = !has_ended(record);
                 self.sweeps.findings.extend(
                     unfinished.then(|| (name.to_owned(), "The sweep is not finished.".into())),
                 );
-                self.sweeps.add_details(name, report.details);
+                self.sweeps.add_details(name, details::of(record));
             }
             Command::Compare => {
-                self.add_rows(name, report.data["changes"].take());
-                report.page.subjects.insert(0, name.to_owned());
-                self.alone.push(Section::of(record, report));
+                self.add_rows(name, rows["changes"].take());
+                page.subjects.insert(0, name.to_owned());
+                self.alone.push(Section::of(record, page));
             }
         }
         Ok(())
@@ -231,13 +196,13 @@ impl<'a> Kinds<'a> {
 }
 
 impl<'a> Together<'a> {
-    fn add_result(&mut self, measured: Measured<'a>, Report { page, details, .. }: Report) {
+    fn add_result(&mut self, measured: Measured<'a>, page: Page) {
         let name = &measured.name;
         let said: Vec<_> =
             page.subjects.iter().chain([&page.verdict]).map(String::as_str).collect();
         self.subjects.push(format!("{name}: {}", said.join(". ")));
         self.findings.extend(page.findings.into_iter().map(|finding| (name.clone(), finding)));
-        self.add_details(name, details);
+        self.add_details(name, details::of(measured.record));
         self.measured.push(measured);
     }
 

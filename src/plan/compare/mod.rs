@@ -29,7 +29,7 @@ const PATTERN_DEPTH: u64 = 32 * 1024;
 pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<Plan> {
     let Sides { planned, variants, saved_plan } =
         Sides::of(&own.sides, own.baseline.as_deref(), &file)?;
-    let saved: Vec<_> = planned.iter().filter_map(sides::saved).collect();
+    let saved: Vec<_> = planned.iter().filter_map(PlannedSide::saved).collect();
     let gates = gates(own);
     let judges = |wanted: fn(Subject) -> bool| {
         gates.is_empty() || gates.iter().any(|gate| wanted(gate.subject))

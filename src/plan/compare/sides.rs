@@ -25,13 +25,6 @@ pub struct Sides {
     pub saved_plan: Option<Plan>,
 }
 
-pub fn saved(planned: &PlannedSide) -> Option<&Side> {
-    match planned {
-        PlannedSide::Saved(side) => Some(side),
-        PlannedSide::Live(_) => None,
-    }
-}
-
 impl Sides {
     pub fn of(typed: &TypedSides, baseline: Option<&str>, file: &File) -> Result<Self> {
         let mut sides = Self::default();
@@ -94,7 +87,7 @@ impl Sides {
             if let ([only], Some(folder)) = (&mut found[..], path.file_name()) {
                 only.series.name = folder.to_string_lossy().into_owned();
             }
-            if self.planned.iter().all(|side| saved(side).is_none()) {
+            if self.planned.iter().all(|side| side.saved().is_none()) {
                 self.saved_plan = Some(record.run.plan);
             }
             found
