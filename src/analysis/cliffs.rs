@@ -3,7 +3,7 @@
 
 use std::cell::LazyCell;
 
-use super::ceiling::Bounds;
+use super::bounds::Bounds;
 use super::rates::{self, median};
 use super::reuse::StageReuse;
 use crate::record::{Role, Sample, Visit};

@@ -1,6 +1,6 @@
 //! `[expect]`: limits that a run must meet. An unknown value never passes.
 
-use super::ceiling::margin;
+use super::bounds::margin;
 use super::rates::Source;
 use super::reuse::Reuse;
 use super::stage::{StageRow, Status};

@@ -1,11 +1,13 @@
 //! From the record to rows, verdicts and findings. Pure: no I/O and no clock.
 
 mod advice;
+pub mod bounds;
 pub mod cache;
-pub mod ceiling;
+mod ceiling;
 pub mod cliffs;
 pub mod compare;
 pub mod concurrency;
+pub mod curve;
 mod finding;
 mod gate;
 pub mod observation;
@@ -14,10 +16,10 @@ pub mod recall;
 pub mod reuse;
 pub mod run;
 pub mod stage;
-mod stage_findings;
+
 pub mod statistics;
 pub mod sweep;
-mod timing_findings;
+
 pub mod usage;
 mod visit_findings;
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::ceiling::is_close;
+use super::bounds::is_close;
 use crate::record::{Position, Role, Sample, Target, Visit};
 
 /// Enough for the question said back as a sentence.

@@ -4,16 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use super::folder;
 use super::watcher::Watcher;
-use super::{Exit, print, signals, tell};
+use super::{Exit, folder, print, signals, tell};
 use crate::drive::{Driver, Journal, Launcher};
-use crate::plan::{Access, AccessFlags};
+use crate::plan::{self, Access, AccessFlags};
 use crate::prompt::{Capture, Corpus};
 use crate::record::{Folder, MAX_DEPTH, Plan, Record};
-use crate::report::Output;
 use crate::report::progress::Display;
-use crate::report::{Format, Report};
+use crate::report::{Format, Output, Report};
 
 const TICK: Duration = Duration::from_millis(250);
 
@@ -27,7 +25,7 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub fn new(plan: &'a Plan, access: &AccessFlags) -> Result<Self> {
-        crate::plan::telemetry::check_hosts(plan)?;
+        plan::check_hosts(plan)?;
         let corpus = Corpus::load(&plan.ladder.corpus, plan.ladder.deepest().unwrap_or(MAX_DEPTH))?;
         let capture = plan
             .cache

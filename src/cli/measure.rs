@@ -6,9 +6,8 @@ use anyhow::Result;
 use chrono::Utc;
 use clap::Args;
 
-use super::folder;
 use super::job::Job;
-use super::{Exit, print};
+use super::{Exit, folder, print};
 use crate::plan::AccessFlags;
 use crate::record::{Command, FORMAT_VERSION, Folder, Plan, Record, Run};
 use crate::report::{Format, dry_run};

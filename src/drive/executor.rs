@@ -1,27 +1,16 @@
 //! Sends requests, and makes a sample of whatever happens to each.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use chrono::Utc;
 use futures_util::future::join_all;
 
 use super::composer::{Composed, Composer};
-use super::verify::{Prediction, Verifier};
+use super::pace::Pace;
+use super::verify::{self, Prediction, Verifier, is_right};
 use super::witness::Witness;
 use super::{Driver, Stop, overlap};
-use crate::analysis::{rates, recall};
-use crate::record::{
-    Dialect, Event, Failure, FailureKind, Identity, Note, Role, Sample, Sent, Size, Step, VisitId,
-};
-use crate::server::{Exchange, Output, Patience, Request, Server};
-
-/// Most servers are silent through a prefill, and may be loading a model as well.
-const LEAST_PATIENCE: Patience =
-    Patience { prefill: Duration::from_secs(15 * 60), decode: Duration::from_secs(120) };
-/// A token at depth can cost many times what the slowest so far did.
-const SLOWDOWN_ALLOWED: f64 = 10.0;
-const PING_PATIENCE: Duration = Duration::from_secs(60);
+use crate::record::{Event, Failure, FailureKind, Note, Role, Sample, Sent, Size, Step, VisitId};
+use crate::server::{Exchange, Output, Request, Server};
 
 pub struct Executor<'a> {
     driver: &'a Driver<'a>,
@@ -32,8 +21,7 @@ pub struct Executor<'a> {
     pub composer: Composer,
     verifier: Verifier,
     answered: bool,
-    /// Seconds per token of prefill, at its slowest so far.
-    slowest_prefill: f64,
+    pace: Pace,
 }
 
 /// A request, with what its reply will be held against.
@@ -61,7 +49,7 @@ impl<'a> Executor<'a> {
             composer,
             verifier: Verifier::default(),
             answered: false,
-            slowest_prefill: 0.0,
+            pace: Pace::default(),
         }
     }
 
@@ -154,7 +142,8 @@ impl<'a> Executor<'a> {
             self.id,
             Event::RequestStarted { step: step.clone(), sent: first.sent.clone() },
         )?;
-        let patience = self.patience(step, outgoing);
+        let patience =
+            self.pace.patience(step.role, outgoing, self.driver.plan.requests.stall_timeout_s);
         let mut exchanges = loop {
             let watch = |progress| journal.observer.on_progress(progress);
             let exchanges = match outgoing {
@@ -182,7 +171,8 @@ impl<'a> Executor<'a> {
         };
         if let (false, Ok((reply, _))) = (self.answered, &exchanges[0].result) {
             let identity = self.server.identify(reply).await;
-            if let Some(failure) = self.change_since_before(&identity) {
+            let change = verify::change_since_before(&journal.record(), self.id, &identity);
+            if let Some(failure) = change {
                 exchanges[0].result = Err(failure);
             } else {
                 (self.answered, self.verifier.window) = (true, identity.window);
@@ -194,47 +184,6 @@ impl<'a> Executor<'a> {
             .zip(exchanges)
             .map(|(outgoing, exchange)| self.judge(step, outgoing, exchange))
             .collect())
-    }
-
-    /// Rows of two builds or models must never stand under one name.
-    fn change_since_before(&self, now: &Identity) -> Option<Failure> {
-        let record = self.driver.journal.record();
-        let launched_alike = record
-            .rounds_of(self.id.variant)
-            .filter(|(_, visit)| visit.fallback == record.visit(self.id).fallback);
-        let before = launched_alike.into_iter().find_map(|(_, visit)| visit.identity.as_ref())?;
-        // A gateway's fingerprint may differ from one replica to the next.
-        let name = |server: &Identity| {
-            let build = server.build.clone().filter(|_| server.dialect != Dialect::Openai);
-            [Some(server.dialect.to_string()), build, server.model.clone()]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        let (was, is) = (name(before), name(now));
-        let message = format!(
-            "the server has changed: it was {was} and is now {is}; bring the first back, or start a new run"
-        );
-        (was != is).then(|| Failure::new(FailureKind::ServerChanged, message))
-    }
-
-    fn patience(&self, step: &Step, outgoing: &[Outgoing]) -> Patience {
-        let tokens: u64 = outgoing.iter().map(|outgoing| outgoing.sent.tokens).sum();
-        let if_nothing_is_cached =
-            Duration::from_secs_f64(self.slowest_prefill * tokens as f64 * SLOWDOWN_ALLOWED);
-        let prefill = LEAST_PATIENCE.prefill.max(if_nothing_is_cached);
-        let patience = match self.driver.plan.requests.stall_timeout_s.map(Duration::from_secs_f64)
-        {
-            Some(given) => Patience { prefill: given, decode: given },
-            // One stream's decode may have to wait for another's prefill.
-            None if outgoing.len() > 1 => Patience { prefill, decode: prefill },
-            None => Patience { prefill, ..LEAST_PATIENCE },
-        };
-        match step.role {
-            Role::Ping => Patience { prefill: patience.prefill.min(PING_PATIENCE), ..patience },
-            _ => patience,
-        }
     }
 
     fn judge(&mut self, step: &Step, outgoing: &Outgoing, exchange: Exchange) -> (Sample, Output) {
@@ -253,12 +202,7 @@ impl<'a> Executor<'a> {
         };
         sample.failure =
             self.verifier.check(step, &sample.sent, outgoing.prediction, &mut reply, &output).err();
-        if let Some(prefill) = rates::prefill_seconds(&reply)
-            .filter(|_| sample.new_tokens() >= *rates::AT_DEPTH_TOKENS.start())
-        {
-            self.slowest_prefill =
-                self.slowest_prefill.max(prefill.value.min(wall_s) / sample.new_tokens() as f64);
-        }
+        self.pace.learn(&sample, &reply);
         (Sample { reply: Some(reply), ..sample }, output)
     }
 
@@ -293,11 +237,4 @@ impl<'a> Executor<'a> {
             peers: Vec::new(),
         }
     }
-}
-
-/// Unknown if the request failed, or if the model ran out of room to think or to answer.
-pub fn is_right(sample: &Sample, holds_the_fact: bool) -> Option<bool> {
-    let reply = sample.accepted()?;
-    let lacked_room = reply.reasoned || sample.step.max_tokens < recall::ANSWER_TOKENS;
-    Some(holds_the_fact).filter(|&right| right || !(lacked_room && reply.hit_length_limit()))
 }

@@ -1,7 +1,7 @@
 //! The ladder: a pure function from the history of a visit to its next step.
 
 use super::warm_up::{self, SHORT_REPLY};
-use crate::analysis::ceiling::{self, Aim, Bounds};
+use crate::analysis::bounds::{self, Aim, Bounds};
 use crate::analysis::cliffs::{self, Cliff};
 use crate::analysis::recall::{self, AnswerLimit};
 use crate::prompt::THREE_FACTS;
@@ -74,13 +74,13 @@ struct Climber<'a> {
 impl Climber<'_> {
     fn wanted(&self, stage: usize) -> Option<Wanted> {
         let taken = self.visit.stage(stage);
-        if ceiling::is_barred(self.ladder, self.visit, stage)
+        if bounds::is_barred(self.ladder, self.visit, stage)
             || taken.clone().count() > self.ladder.samples + MOST_EXTRA_REQUESTS
         {
             return None;
         }
         let still_climbing =
-            taken.clone().all(|sample| !ceiling::follows_the_climb(sample.step.role));
+            taken.clone().all(|sample| !bounds::follows_the_climb(sample.step.role));
         if let Some(climb) = still_climbing.then(|| self.climb(stage)).flatten() {
             return Some(climb);
         }
@@ -111,9 +111,7 @@ impl Climber<'_> {
                     .visit
                     .stage(stage)
                     .filter(|sample| sample.step.role == Role::Climb && sample.aim() == depth);
-                if !ceiling::missed_its_aim(landed)
-                    || landed.sent.exact
-                    || tries.count() >= LANDINGS
+                if !bounds::missed_its_aim(landed) || landed.sent.exact || tries.count() >= LANDINGS
                 {
                     return None;
                 }

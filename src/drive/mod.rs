@@ -7,6 +7,7 @@ mod journal;
 mod ladder;
 mod launcher;
 mod overlap;
+mod pace;
 mod patterns;
 mod verify;
 mod visit;

@@ -1,6 +1,10 @@
 //! HTTP 200 proves nothing: holds a reply against what was sent.
 
-use crate::record::{Failure, FailureKind, Limit, Reply, Role, Sent, Size, Step};
+use crate::analysis::recall;
+use crate::record::{
+    Dialect, Failure, FailureKind, Identity, Limit, Record, Reply, Role, Sample, Sent, Size, Step,
+    VisitId,
+};
 use crate::server::Output;
 use crate::text::grouped;
 
@@ -134,4 +138,33 @@ impl Verifier {
             ..Failure::new(FailureKind::Overflow, message)
         })
     }
+}
+
+/// Rows of two builds or models must never stand under one name.
+pub fn change_since_before(record: &Record, id: VisitId, now: &Identity) -> Option<Failure> {
+    let launched_alike = record
+        .rounds_of(id.variant)
+        .filter(|(_, visit)| visit.fallback == record.visit(id).fallback);
+    let before = launched_alike.into_iter().find_map(|(_, visit)| visit.identity.as_ref())?;
+    // A gateway's fingerprint may differ from one replica to the next.
+    let name = |server: &Identity| {
+        let build = server.build.clone().filter(|_| server.dialect != Dialect::Openai);
+        [Some(server.dialect.to_string()), build, server.model.clone()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let (was, is) = (name(before), name(now));
+    let message = format!(
+        "the server has changed: it was {was} and is now {is}; bring the first back, or start a new run"
+    );
+    (was != is).then(|| Failure::new(FailureKind::ServerChanged, message))
+}
+
+/// Unknown if the request failed, or if the model ran out of room to think or to answer.
+pub fn is_right(sample: &Sample, holds_the_fact: bool) -> Option<bool> {
+    let reply = sample.accepted()?;
+    let lacked_room = reply.reasoned || sample.step.max_tokens < recall::ANSWER_TOKENS;
+    Some(holds_the_fact).filter(|&right| right || !(lacked_room && reply.hit_length_limit()))
 }

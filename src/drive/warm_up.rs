@@ -1,7 +1,7 @@
 //! The untimed requests that open each epoch. They load the model, settle which fields the server
 //! takes, calibrate an estimate, and try whether the model can recall a fact at all.
 
-use crate::analysis::ceiling::Bounds;
+use crate::analysis::bounds::Bounds;
 use crate::analysis::recall;
 use crate::prompt::TWO_FACTS;
 use crate::record::{Ladder, Position, Role, Size, Step, Visit};

@@ -1,7 +1,5 @@
 //! Settings timed in mirrored blocks (A B C D D C B A), with a mean for each block.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 use serde::Deserialize;
 
@@ -10,8 +8,7 @@ use super::rows::Row;
 use super::settings::{self, Distinct, Settings};
 use super::{Imported, Place, Shape, series};
 use crate::analysis::rates::median;
-use crate::analysis::statistics::{self, CONFIDENCE, Interval, Ratio};
-use crate::record::value_text;
+use crate::analysis::statistics;
 use crate::record::{Metric, Series, Source};
 use crate::text::grouped;
 
@@ -22,7 +19,7 @@ pub struct Setting {
     #[serde(skip)]
     pub label: String,
     #[serde(skip)]
-    values: Settings,
+    pub(super) values: Settings,
     pub n: Option<Count>,
     pub fields_all_correct: Option<Count>,
     /// Every prompt was computed from nothing.
@@ -79,7 +76,7 @@ pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
 
 impl Setting {
     /// The mean seconds to the first token in each block.
-    fn block_means(&self) -> Vec<f64> {
+    pub(super) fn block_means(&self) -> Vec<f64> {
         let means = self.blocks.iter().filter_map(|block| block.ttft_mean);
         means.map(Amount::get).filter(|&seconds| seconds > 0.0).collect()
     }
@@ -119,54 +116,4 @@ impl Setting {
         }
         series
     }
-}
-
-/// A setting against the first that differs from it in one thing.
-pub struct Contrast<'a> {
-    pub setting: &'a Setting,
-    pub baseline: &'a Setting,
-    /// Such as `chunk 256 → 2048`.
-    pub difference: String,
-    /// Of the times, with a block as the unit: its requests share the machine's state.
-    pub ratio: f64,
-    pub interval: Option<Interval>,
-    /// The larger mean over the smaller, less 1.
-    pub gap: f64,
-}
-
-impl Contrast<'_> {
-    pub fn is_clear(&self) -> bool {
-        self.interval.is_some_and(|interval| interval.high < 1.0 || interval.low > 1.0)
-    }
-}
-
-pub fn contrasts(settings: &[Setting]) -> Vec<Contrast<'_>> {
-    let (mut firsts, mut contrasts) = (HashMap::new(), Vec::new());
-    for setting in settings {
-        for (key, value) in &setting.values {
-            let others = setting.values.iter().filter(|(other, _)| *other != key);
-            let mut others: Vec<_> =
-                others.map(|(other, value)| (other, value_text(value))).collect();
-            others.sort();
-            let baseline = *firsts.entry((key, others, setting.zero_reuse)).or_insert(setting);
-            let ratio = Ratio::of(&baseline.block_means(), &setting.block_means());
-            let Some((ratio, (before, after))) = ratio.zip(baseline.mean().zip(setting.mean()))
-            else {
-                continue;
-            };
-            contrasts.extend((!std::ptr::eq(baseline, setting)).then(|| Contrast {
-                setting,
-                baseline,
-                difference: format!(
-                    "{key} {} → {}",
-                    value_text(&baseline.values[key]),
-                    value_text(value)
-                ),
-                ratio: ratio.value(),
-                interval: ratio.interval(CONFIDENCE),
-                gap: before.max(after) / before.min(after) - 1.0,
-            }));
-        }
-    }
-    contrasts
 }

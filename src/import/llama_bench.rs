@@ -10,8 +10,7 @@ use super::rows::Row;
 use super::settings::{self, Distinct, Settings};
 use super::{Imported, Place, Shape, note_once, series};
 use crate::analysis::rates::AT_DEPTH_TOKENS;
-use crate::record::value_text;
-use crate::record::{Metric, SAMPLE_TOKENS, Series, Source};
+use crate::record::{Metric, SAMPLE_TOKENS, Series, Source, value_text};
 
 /// Every other key is a setting.
 const MEASURED: [&str; 10] = [

@@ -1,7 +1,7 @@
 //! Saved results and other tools' files. Yields observations, never events.
 
 pub mod blocks;
-mod curve;
+pub mod contrasts;
 pub mod fork;
 mod input;
 mod ladder;
@@ -16,9 +16,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-pub use curve::Curve;
-#[cfg(test)]
-pub use curve::CurveRow;
 pub use input::{Content, Input};
 
 use self::rows::Row;

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Deserialize;
 
-use super::file::{self, Scalar};
 use super::tokens::parse_count;
+use super::value::{self, Scalar};
 use super::{File, PlanFlags, within};
 use crate::record::{Api, CachePlan, Command, Pattern, Plan, Target, Variant};
 
@@ -42,15 +42,15 @@ pub struct CacheFlags {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CacheTable {
-    #[serde(deserialize_with = "file::targets")]
+    #[serde(deserialize_with = "value::targets")]
     targets: Option<Vec<Target>>,
     patterns: Option<Vec<Pattern>>,
-    #[serde(deserialize_with = "file::count")]
+    #[serde(deserialize_with = "value::count")]
     conversations: Option<u64>,
-    #[serde(deserialize_with = "file::count")]
+    #[serde(deserialize_with = "value::count")]
     regenerate_tokens: Option<u64>,
     suffix_lengths: Option<Vec<Scalar>>,
-    #[serde(deserialize_with = "file::count")]
+    #[serde(deserialize_with = "value::count")]
     tail_tokens: Option<u64>,
 }
 

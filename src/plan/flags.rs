@@ -7,10 +7,9 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Map, Value};
 
-use super::file::parse_duration;
 use super::tokens::parse_count;
-use crate::record::MOST_STREAMS;
-use crate::record::{Api, Dialect};
+use super::value::parse_duration;
+use crate::record::{Api, Dialect, MOST_STREAMS};
 
 #[derive(Args)]
 #[command(next_help_heading = "What to measure")]

@@ -3,12 +3,13 @@
 mod access;
 pub mod cache;
 pub mod compare;
-pub mod file;
+mod file;
 mod flags;
 mod restore;
 pub mod sweep;
-pub mod telemetry;
-pub mod tokens;
+mod telemetry;
+mod tokens;
+mod value;
 pub mod variant;
 
 use std::ops::RangeInclusive;
@@ -20,6 +21,7 @@ pub use access::Access;
 pub use file::{DEFAULTS, FILE_NAME, File};
 pub use flags::{AccessFlags, PlanFlags};
 pub use restore::{commands, restore_secrets};
+pub use telemetry::check_hosts;
 
 use crate::prompt::Style;
 use crate::record::{Command, Expect, Ladder, Plan, Requests, Variant};

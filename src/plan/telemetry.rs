@@ -8,10 +8,10 @@ use clap::Args;
 use reqwest::Url;
 use serde::Deserialize;
 
-use super::file::{duration, nearest, parse_duration};
+use super::file::nearest;
+use super::value::{duration, parse_duration};
 use super::variant::{self, ANY_PORT};
-use crate::record::HOST;
-use crate::record::{Plan, TelemetryPlan, TelemetrySource};
+use crate::record::{HOST, Plan, TelemetryPlan, TelemetrySource};
 
 const NAMED: [(&str, TelemetrySource); 5] = [
     ("auto", TelemetrySource::Auto),

@@ -7,8 +7,7 @@ use reqwest::Url;
 
 use super::file::{File, ServerTable, nearest};
 use super::flags::PlanFlags;
-use crate::record::PORT;
-use crate::record::{Launch, Variant};
+use crate::record::{Launch, PORT, Variant};
 
 /// For checking a URL before its port is known.
 pub const ANY_PORT: u16 = 1;

@@ -43,6 +43,7 @@ impl CachePlan {
     Clone,
     Copy,
     Debug,
+    Default,
     PartialEq,
     Eq,
     PartialOrd,
@@ -54,6 +55,7 @@ impl CachePlan {
 )]
 #[serde(rename_all = "snake_case")]
 pub enum Pattern {
+    #[default]
     Repeat,
     Grow,
     Turn,

@@ -5,13 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::Result;
 
 use super::Report;
-use super::page::marked;
-use super::page::{self, Page, Table};
+use super::page::{self, Page, Table, marked};
 use crate::analysis::Kind;
 use crate::analysis::cache::{CacheResult, CacheRow, CacheStatus, Fork, Rounding};
 use crate::record::{Pattern, Record};
-use crate::text::word;
-use crate::text::{duration, figure, grouped, short_depth};
+use crate::text::{duration, figure, grouped, short_depth, word};
 
 /// A long replay shows only its costliest requests. `cache.json` has them all.
 const MOST_REPLAYED: usize = 24;

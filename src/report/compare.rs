@@ -3,8 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::Report;
-use super::page::marked;
-use super::page::{Page, Table};
+use super::page::{Page, Table, marked};
 use crate::analysis::compare::{Change, Comparison, Values, Word, about, signed_percent};
 use crate::record::{Metric, Record, Side};
 use crate::text::{excerpt, figure, grouped, percent, short_depth};

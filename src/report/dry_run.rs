@@ -4,10 +4,8 @@ use serde_json::json;
 
 use super::Output;
 use super::page::{Page, Table};
-use crate::record::PlannedSide;
-use crate::record::{CachePlan, Pattern, Plan, SAMPLE_TOKENS, Target, Trial};
-use crate::text::short_target;
-use crate::text::{grouped, shell_line, short_depth};
+use crate::record::{CachePlan, Pattern, Plan, PlannedSide, SAMPLE_TOKENS, Target, Trial};
+use crate::text::{grouped, shell_line, short_depth, short_target};
 
 /// The warm-up and the recall control.
 const WARM_UP_TOKENS: u64 = 1100;

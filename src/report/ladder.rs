@@ -1,7 +1,6 @@
 //! The page for `ctxdive run`.
 
-use super::page::marked;
-use super::page::{self, Page, Table};
+use super::page::{self, Page, Table, marked};
 use crate::analysis::Kind;
 use crate::analysis::rates::Spread;
 use crate::analysis::reuse::Reuse;
@@ -9,9 +8,7 @@ use crate::analysis::run::RunResult;
 use crate::analysis::stage::{StageRow, Status};
 use crate::analysis::usage::Usage;
 use crate::record::Record;
-use crate::text::short_target;
-use crate::text::word;
-use crate::text::{duration, figure, grouped, percent};
+use crate::text::{duration, figure, grouped, percent, short_target, word};
 
 pub fn report(record: &Record) -> anyhow::Result<super::Report> {
     let result = RunResult::of(record);

@@ -11,9 +11,10 @@ use super::document::{Document, Section};
 use super::figures::{self, Measured};
 use super::privacy::Privacy;
 use super::{Data, Output, Page, Report, imported, sweep};
+use crate::analysis::curve::Curve;
 use crate::analysis::run::RunResult;
 use crate::analysis::sweep::{Ranking, Set, has_ended, rows as sweep_rows};
-use crate::import::{Content, Curve, Imported, Input, Shape};
+use crate::import::{Content, Imported, Input, Shape};
 use crate::record::{Command, Record, Shard};
 
 /// The inputs, sorted by what can be drawn together.

@@ -1,8 +1,7 @@
 //! A result in words and cells, which each format then draws in its own way.
 
 use crate::analysis::{Finding, said_once};
-use crate::record::Identity;
-use crate::record::Source;
+use crate::record::{Identity, Source};
 use crate::text::grouped;
 
 pub const UNKNOWN: &str = "-";

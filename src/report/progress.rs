@@ -10,9 +10,7 @@ use super::page;
 use crate::analysis::rates;
 use crate::record::{Entry, Event, Record, Role, Sample, Step, Visit};
 use crate::server::Progress;
-use crate::text::short_target;
-use crate::text::word;
-use crate::text::{duration, figure, grouped, printable};
+use crate::text::{duration, figure, grouped, printable, short_target, word};
 
 /// Off a terminal, a long prefill gets a plain line this often.
 const LINE_SECONDS: f64 = 30.0;

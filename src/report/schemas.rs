@@ -8,9 +8,9 @@ use schemars::generate::SchemaSettings;
 
 use crate::analysis::cache::CacheRow;
 use crate::analysis::compare::Comparison;
+use crate::analysis::curve::CurveRow;
 use crate::analysis::stage::StageRow;
 use crate::analysis::sweep::SweepRow;
-use crate::import::CurveRow;
 use crate::record::{Entry, Run};
 
 const REGENERATE: &str = "UPDATE_SCHEMAS=1 cargo test --bin ctxdive schemas";

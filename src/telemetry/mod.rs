@@ -22,9 +22,8 @@ use sysinfo::Pid;
 
 pub use machine::host;
 
-use crate::record::HOST;
 use crate::record::{
-    GpuState, HostReading, Launch, Moments, Sample, Telemetry, TelemetryPlan, TelemetrySource,
+    GpuState, HOST, HostReading, Launch, Moments, Sample, Telemetry, TelemetryPlan, TelemetrySource,
 };
 use crate::secrets::Redactor;
 use gpu_log::GpuLog;

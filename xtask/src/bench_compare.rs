@@ -7,9 +7,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
-use xtask::{Model, process};
+use xtask::{Model, NEWEST_LLAMA, process};
 
-const BUILD: u32 = 9222;
 /// Shallow enough for thirty comparisons in a few minutes. Counts do not vary, so they are left out.
 const FLAGS: &str = "--targets 0,2k,4k --output-tokens 32 --gate speed --format json";
 /// One thread, so that the other core is the client's.
@@ -36,7 +35,7 @@ pub fn run(args: &[&str]) -> Result<()> {
     fs::create_dir_all(&folder)?;
     let alarms = regressions(&ctxdive, &folder, "on", selves)?;
     let caught = regressions(&ctxdive, &folder, "off", planted)?;
-    println!("\nb{BUILD} against itself: {alarms} alarm(s) in {selves} comparisons");
+    println!("\nb{NEWEST_LLAMA} against itself: {alarms} alarm(s) in {selves} comparisons");
     println!("with flash attention off: caught in {caught} of {planted}");
     ensure!(alarms * 20 <= selves, "more than one comparison in twenty raised a false alarm");
     ensure!(caught * 10 >= planted * 9, "the slowdown was caught in fewer than nine of ten");
@@ -67,7 +66,7 @@ fn regressions(ctxdive: &Path, folder: &Path, flash_attention: &str, times: u32)
 }
 
 fn launch(flash_attention: &str) -> Result<String> {
-    let paths = [xtask::llama_server(BUILD)?, xtask::model(Model::Dense)?];
+    let paths = [xtask::llama_server(NEWEST_LLAMA)?, xtask::model(Model::Dense)?];
     let [server, model] = paths.map(|path| path.to_string_lossy().into_owned());
     let program = shlex::try_join([&*server, "-m", &model])?;
     Ok(format!("{program} -c 8192 -np 1 -t 1 -fa {flash_attention} --port {{port}}"))

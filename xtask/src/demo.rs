@@ -5,15 +5,14 @@ use std::process::Command;
 use std::{env, fs, iter, thread};
 
 use anyhow::{Context, Result};
-use xtask::{Model, process};
+use xtask::{Model, NEWEST_LLAMA, process};
 
-const BUILD: u32 = 9222;
 /// The model is so small that further threads would mostly wait for each other.
 const MAX_THREADS: usize = 4;
 
 /// Installs and builds what the demo needs, and returns the command that runs it.
 pub fn prepare(flags: &[&str]) -> Result<Command> {
-    let server = xtask::llama_server(BUILD)?;
+    let server = xtask::llama_server(NEWEST_LLAMA)?;
     let cached_model = xtask::model(Model::Dense)?;
     let ctxdive = process::build(process::workspace(), &["--release"])?;
 
@@ -35,7 +34,7 @@ pub fn prepare(flags: &[&str]) -> Result<Command> {
     let path = env::join_paths(iter::once(server_folder).chain(env::split_paths(&path)))?;
 
     eprintln!(
-        "This is a real llama.cpp (b{BUILD}) on your CPU, with a tiny model of random weights.\n\
+        "This is a real llama.cpp (b{NEWEST_LLAMA}) on your CPU, with a tiny model of random weights.\n\
          The timings are real, and the text it writes is nonsense.\n"
     );
     let mut command = Command::new(ctxdive);

@@ -11,4 +11,6 @@ pub mod process;
 mod programs;
 
 pub use models::{Model, model, reasoning_template, smollm2_folder};
-pub use programs::{llama_server, mlx_server, ollama, python_tool, shellcheck, vllm_python};
+pub use programs::{
+    NEWEST_LLAMA, llama_server, mlx_server, ollama, python_tool, shellcheck, vllm_python,
+};

@@ -8,6 +8,8 @@ use anyhow::Result;
 
 use crate::{cache, conda, process};
 
+/// The llama.cpp of the demo and the benchmarks.
+pub const NEWEST_LLAMA: u32 = 9222;
 const OLLAMA: &str = "0.24.0";
 const VLLM: &str = "0.32.0";
 const TORCH: &str = "2.13.0";

@@ -6,7 +6,7 @@ use anyhow::Result;
 use xtask::{Model, process};
 
 /// The oldest and newest supported builds, and those between at which cache behaviour changed.
-const LLAMA_BUILDS: [u32; 5] = [5649, 6441, 7423, 8224, 9222];
+const LLAMA_BUILDS: [u32; 5] = [5649, 6441, 7423, 8224, xtask::NEWEST_LLAMA];
 const ALL_SERVERS: &str = "--all-servers";
 
 /// Installs what the tests need, and returns the command that runs them. Tests would install it

@@ -2,8 +2,7 @@
 
 use super::change::{Change, Word, about};
 use crate::record::{Gate, Metric, Pattern, Source, Subject};
-use crate::text::word;
-use crate::text::{duration, figure, grouped, short_depth};
+use crate::text::{duration, figure, grouped, short_depth, word};
 
 pub fn unmet(baseline: &str, side: &str, gate: &Gate) -> String {
     let at = gate.depth.map_or(String::new(), |depth| format!(" at {}", short_depth(depth)));

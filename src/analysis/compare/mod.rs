@@ -2,6 +2,7 @@
 
 mod change;
 mod clauses;
+mod differences;
 mod findings;
 mod headline;
 mod judge;
@@ -20,8 +21,9 @@ use serde::Serialize;
 
 pub use change::{Change, Values, Word, about, is_speed};
 pub use clauses::signed_percent;
+pub use differences::Difference;
 pub use judge::MISSED_LIMIT;
-pub use sides::{Difference, sides_of};
+pub use sides::sides_of;
 
 use super::{Finding, Outcome};
 use crate::record::{ComparePlan, Gate, Pattern, PlannedSide, Record, Side, Subject};
@@ -59,7 +61,7 @@ impl Comparison {
         let plan = record.run.plan.compare.as_ref()?;
         let sides = Some(sides_of(record)).filter(|sides| sides.len() == plan.sides.len())?;
         let judged = Judged::of(&sides, plan);
-        let differences = sides::differences(&sides);
+        let differences = differences::between(&sides);
         let state = visits::State::of(record);
         let is_whole = state == visits::State::Finished
             && judged.unmet_gates.is_empty()

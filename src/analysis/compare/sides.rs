@@ -1,9 +1,6 @@
-//! What a record knows of each side, and how the sides differ.
+//! What a record knows of each side.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use schemars::JsonSchema;
-use serde::Serialize;
+use std::collections::BTreeMap;
 
 use crate::analysis::Kind;
 use crate::analysis::cache::{self, CacheRow, CacheStatus};
@@ -12,9 +9,7 @@ use crate::analysis::reuse::Reuse;
 use crate::record::{
     Aspect, PatternCount, PlannedSide, Record, Side, Source, Trial, TrialOutcome, VisitId,
 };
-use crate::text::grouped;
-use crate::text::short_target;
-use crate::text::word;
+use crate::text::{grouped, short_target, word};
 
 /// Those of a comparison in its order, and otherwise one for each server of the record.
 pub fn sides_of(record: &Record) -> Vec<Side> {
@@ -107,54 +102,4 @@ fn setup(record: &Record, variant: usize) -> BTreeMap<Aspect, String> {
         (Aspect::Concurrency, Some(plan.variants[variant].concurrency.to_string())),
     ];
     known.into_iter().filter_map(|(aspect, value)| Some((aspect, value?))).collect()
-}
-
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Difference {
-    pub aspect: Aspect,
-    /// For each side, null where it is unknown. Of a launch line, the flags that not all share.
-    pub values: Vec<Option<String>>,
-}
-
-impl Difference {
-    pub fn name(&self) -> String {
-        if self.aspect == Aspect::Api { "API".into() } else { word(self.aspect) }
-    }
-
-    /// The measurement differed, rather than what was measured.
-    pub fn is_of_method(&self) -> bool {
-        self.aspect >= Aspect::Machine
-    }
-}
-
-pub fn differences(sides: &[Side]) -> Vec<Difference> {
-    let aspects: BTreeSet<_> = sides.iter().flat_map(|side| side.setup.keys().copied()).collect();
-    let stated = aspects.into_iter().map(|aspect| Difference {
-        aspect,
-        values: sides.iter().map(|side| side.setup.get(&aspect).cloned()).collect(),
-    });
-    let mut all: Vec<_> = stated.chain([launch_difference(sides)]).collect();
-    all.retain(|difference| difference.values.iter().flatten().collect::<BTreeSet<_>>().len() > 1);
-    all.sort_by_key(|difference| difference.aspect);
-    all
-}
-
-fn launch_difference(sides: &[Side]) -> Difference {
-    let flags: Vec<_> = sides.iter().map(|side| flags(&side.launch)).collect();
-    let is_shared = |flag: &String| flags.iter().all(|own| own.is_empty() || own.contains(flag));
-    let own = |all: &Vec<String>| {
-        let own: Vec<_> = all.iter().filter(|flag| !is_shared(flag)).cloned().collect();
-        (!all.is_empty())
-            .then(|| if own.is_empty() { "nothing more".into() } else { own.join(" ") })
-    };
-    Difference { aspect: Aspect::Launch, values: flags.iter().map(own).collect() }
-}
-
-/// Each flag together with its value, so that `-t 2` is not taken for the `2` of `-np 2`.
-fn flags(words: &[String]) -> Vec<String> {
-    let is_flag = |word: &String| word.starts_with('-') && word.parse::<f64>().is_err();
-    words
-        .chunk_by(|flag, value| is_flag(flag) && !is_flag(value))
-        .map(|flag| flag.join(" "))
-        .collect()
 }

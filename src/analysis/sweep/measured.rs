@@ -1,10 +1,9 @@
 //! The rows of a sweep, from its record.
 
-use crate::analysis::ceiling::Bounds;
+use crate::analysis::bounds::Bounds;
 use crate::analysis::stage::{self, Stage, StageRow, Status};
 use crate::analysis::{Kind, gate, usage, visit_findings};
-use crate::record::PORT;
-use crate::record::{Dialect, Launch, Record, Reply, Sample, Visit, VisitId, values_label};
+use crate::record::{Dialect, Launch, PORT, Record, Reply, Sample, Visit, VisitId, values_label};
 use crate::text::word;
 
 use super::SweepRow;

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::blame::{self, Intent};
 use crate::analysis::recall;
-use crate::drive::executor::{Executor, Outgoing, is_right};
+use crate::drive::executor::{Executor, Outgoing};
+use crate::drive::verify::is_right;
 use crate::drive::{Driver, mix};
 use crate::prompt::{Document, Fact, Prompt};
 use crate::record::{

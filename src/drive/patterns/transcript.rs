@@ -7,8 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::drive::mix;
-use crate::record::value_text;
-use crate::record::{Difference, Layer};
+use crate::record::{Difference, Layer, value_text};
 use crate::server::Request;
 use crate::text;
 

@@ -11,8 +11,9 @@ use crate::analysis::sweep::SweepRow;
 use crate::plan::access::public_variant;
 use crate::plan::file::nearest;
 use crate::plan::variant::from_table;
-use crate::record::MOST_STREAMS;
-use crate::record::{CONCURRENCY, Setting, Shard, Values, Variant, setting_label, value_text};
+use crate::record::{
+    CONCURRENCY, MOST_STREAMS, Setting, Shard, Values, Variant, setting_label, value_text,
+};
 use crate::secrets::{REDACTED, is_secret_name};
 
 pub struct Candidate {

@@ -8,7 +8,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::plan::file::{self, Scalar, ServerTable};
+use crate::plan::file::ServerTable;
+use crate::plan::value::{self, Scalar};
 use crate::record::{CONCURRENCY, Dialect, Values, value_text};
 use crate::text::grouped;
 
@@ -24,13 +25,13 @@ pub struct SweepTable {
     pub points: Vec<Axes>,
     pub skip: Vec<Axes>,
     pub fallback: Axes,
-    #[serde(deserialize_with = "file::count")]
+    #[serde(deserialize_with = "value::count")]
     pub repeats: Option<u64>,
     pub cool_down_celsius: Option<f64>,
     env: BTreeMap<String, Scalar>,
     stop: Option<String>,
     url: Option<String>,
-    #[serde(deserialize_with = "file::duration")]
+    #[serde(deserialize_with = "value::duration")]
     ready_timeout: Option<Duration>,
     model: Option<String>,
     dialect: Option<Dialect>,

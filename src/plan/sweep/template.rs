@@ -9,8 +9,7 @@ use regex::{Captures, Regex};
 
 use crate::plan::access::public_variant;
 use crate::plan::variant::{ANY_PORT, root_url};
-use crate::record::PORT;
-use crate::record::{Values, Variant, value_text};
+use crate::record::{PORT, Values, Variant, value_text};
 
 /// JSON's braces hold quotes, so they never match. The first group catches the shell's `${name}`
 /// and Jinja's `{{name}}`.

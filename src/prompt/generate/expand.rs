@@ -104,7 +104,8 @@ impl<'g, C: Chooser> Expander<'g, C> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{choose::Dealer, parse};
+    use super::super::choose::Dealer;
+    use super::super::parse;
     use super::*;
 
     fn passages(source: &str, count: usize) -> Vec<String> {

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::io::Write;
 
-use flate2::{Compression, write::GzEncoder};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use tiktoken_rs::{CoreBPE, cl100k_base_singleton, r50k_base_singleton};
 
 use super::grammar::{Piece, Sequence};

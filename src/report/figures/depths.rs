@@ -1,8 +1,8 @@
 //! Speeds and token counts against depth. Each kind of prefill has a chart of its own.
 
 use super::{Axis, BLUE, Chart, Figure, GREY, Kind, Point, RED, Trace, axis};
+use crate::analysis::curve::Curve;
 use crate::analysis::rates::Spread;
-use crate::import::Curve;
 use crate::record::{Metric, Source};
 use crate::text::short_depth;
 

@@ -4,18 +4,21 @@ mod changes;
 mod chart;
 mod depths;
 mod front;
-mod grids;
+mod grid;
+mod patterns;
+mod recall;
 mod timeline;
 
 pub use chart::*;
 pub use front::of_ranking;
-pub use grids::{Grid, Patterns, Tone};
+pub use grid::{Grid, Tone};
+pub use patterns::Patterns;
 
 use crate::analysis::compare::Comparison;
+use crate::analysis::curve::Curve;
 use crate::analysis::run::RunResult;
 use crate::analysis::stage::{self, StageRow};
 use crate::analysis::sweep::{self, Ranking, Set};
-use crate::import::Curve;
 use crate::record::{Command, Record};
 
 pub struct Figure {
@@ -65,13 +68,13 @@ pub fn of(record: &Record) -> Vec<Figure> {
 
 /// `curves` are those of the `runs` and of any imported files.
 pub fn of_ladders(curves: &[Curve], runs: &[Measured]) -> Vec<Figure> {
-    let recall = grids::recall(runs.iter().map(|run| (run.name.as_str(), run.rows.as_slice())));
+    let recall = recall::figure(runs.iter().map(|run| (run.name.as_str(), run.rows.as_slice())));
     depths::figures(curves).into_iter().chain(recall).chain(timeline::figures(runs)).collect()
 }
 
 pub fn of_caches(results: &[Measured]) -> Vec<Figure> {
     let builds: Vec<_> = results.iter().map(Patterns::of).collect();
-    let own = grids::patterns(&builds).into_iter().chain(grids::missed_by_pattern(&builds));
+    let own = patterns::grid(&builds).into_iter().chain(patterns::missed_tokens(&builds));
     own.chain(timeline::figures(results)).collect()
 }
 
@@ -88,8 +91,8 @@ fn of_comparison(record: &Record, comparison: &Comparison) -> Vec<Figure> {
         .zip(&live)
         .map(|(variant, rows)| (variant.name.as_str(), rows.as_slice()));
     let mut figures = changes::figures(comparison);
-    figures.extend(grids::patterns(&builds));
+    figures.extend(patterns::grid(&builds));
     figures.extend(depths::figures(&curves));
-    figures.extend(grids::recall(named));
+    figures.extend(recall::figure(named));
     figures
 }

@@ -1,6 +1,7 @@
 //! Settings timed in mirrored blocks.
 
-use crate::import::blocks::{self, Contrast, Setting};
+use crate::import::blocks::{self, Setting};
+use crate::import::contrasts::{self, Contrast};
 use crate::report::document::Section;
 use crate::report::figures::{BLUE, Chart, Figure, GREY, Kind, Point, RED, Trace, axis};
 use crate::report::page::{Page, Table, clipped};
@@ -10,7 +11,7 @@ use crate::text::{figure, percent};
 const DRIFT: f64 = 0.1;
 
 pub fn section(name: &str, settings: &[Setting]) -> Section {
-    let mut contrasts = blocks::contrasts(settings);
+    let mut contrasts = contrasts::between(settings);
     let figures = Vec::from_iter(chart(&contrasts));
     let size = |contrast: &Contrast| (contrast.is_clear(), contrast.ratio.ln().abs());
     contrasts.sort_by(|a, b| size(b).0.cmp(&size(a).0).then(size(b).1.total_cmp(&size(a).1)));

@@ -3,12 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::analysis::compare::about;
+use crate::analysis::curve::Curve;
 use crate::analysis::rates::Spread;
-use crate::import::Curve;
 use crate::record::{Metric, Source};
-use crate::report::page::INFERRED;
-use crate::report::page::marked;
-use crate::report::page::{Page, Table, clipped};
+use crate::report::page::{INFERRED, Page, Table, clipped, marked};
 use crate::text::{duration, figure, grouped, percent, sentence, short_depth};
 
 /// The first of these that the results have leads the page.

@@ -5,8 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{SlotAction, Tokens, Wire, object, openai, seconds, string};
-use crate::record::Identity;
-use crate::record::{Api, Drafts, Failure};
+use crate::record::{Api, Drafts, Failure, Identity};
 use crate::server::stream::Reading;
 use crate::server::{Isolation, Rendered, Request, Server};
 

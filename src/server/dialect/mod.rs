@@ -14,8 +14,7 @@ pub use openai::read_comment;
 use super::meters::Names;
 use super::stream::Reading;
 use super::{Rendered, Request, Server};
-use crate::record::Identity;
-use crate::record::{Dialect, Failure};
+use crate::record::{Dialect, Failure, Identity};
 
 /// A request in a server's own words.
 pub struct Wire {

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Wire, object, openai, seconds, string};
-use crate::record::Api;
-use crate::record::Identity;
+use crate::record::{Api, Identity};
 use crate::server::stream::Reading;
 use crate::server::{Request, Server};
 

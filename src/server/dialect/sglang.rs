@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::{Wire, openai, string};
-use crate::record::Drafts;
-use crate::record::Identity;
+use crate::record::{Drafts, Identity};
 use crate::server::meters::Names;
 use crate::server::stream::Reading;
 use crate::server::{Request, Server};

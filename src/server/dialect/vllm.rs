@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::{Tokens, Wire, openai, seconds, string};
-use crate::record::Identity;
-use crate::record::{Drafts, Failure};
+use crate::record::{Drafts, Failure, Identity};
 use crate::server::meters::Names;
 use crate::server::stream::Reading;
 use crate::server::{Isolation, Request, Server};

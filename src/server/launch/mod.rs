@@ -13,8 +13,7 @@ use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 use super::Http;
-use crate::record::PORT;
-use crate::record::{Failure, FailureKind, Launch, ServerExit};
+use crate::record::{Failure, FailureKind, Launch, PORT, ServerExit};
 use crate::secrets::Redactor;
 use crate::text;
 use group::Group;

@@ -4,9 +4,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use xtask::Model;
+use xtask::{Model, NEWEST_LLAMA};
 
-use super::llama::{BUILD, Llama, THREADS};
+use super::llama::{Llama, THREADS};
 use super::{Bench, number, row};
 
 pub fn run(bench: &Bench) -> Result<()> {
@@ -22,7 +22,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         // About the middle of our three samples.
         let flags = format!("-t {THREADS} -fa 1 -p 512 -n 128 -r 3 -o json -d {}", depth + 512);
         let mut llama_bench =
-            Command::new(xtask::llama_server(BUILD)?.with_file_name("llama-bench"));
+            Command::new(xtask::llama_server(NEWEST_LLAMA)?.with_file_name("llama-bench"));
         llama_bench.arg("-m").arg(xtask::model(model)?).args(flags.split(' '));
         let theirs: Vec<Value> = serde_json::from_str(
             &super::timed::run(&llama_bench, &bench.folder)?.succeeded()?.stdout,

@@ -6,11 +6,10 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use xtask::Model;
+use xtask::{Model, NEWEST_LLAMA};
 
 use super::http;
 
-pub const BUILD: u32 = 9222;
 pub const THREADS: &str = "2";
 
 pub struct Llama {
@@ -21,7 +20,7 @@ pub struct Llama {
 impl Llama {
     pub fn start(model: Model, window: u32) -> Result<Self> {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let mut command = Command::new(xtask::llama_server(BUILD)?);
+        let mut command = Command::new(xtask::llama_server(NEWEST_LLAMA)?);
         command.arg("-m").arg(xtask::model(model)?);
         command.args(
             format!("-c {window} -np 1 -t {THREADS} -fa on --metrics --port {port}").split(' '),

@@ -1,9 +1,10 @@
 //! What a reader should know about one stage's depth, cache and answers.
 
-use super::ceiling::{self, StoppedBy};
-use super::reuse::Reuse;
-use super::stage::{Stage, StageFailure, StageRow, Status};
-use super::{Finding, Kind, advice, timing_findings};
+use super::timing_findings;
+use crate::analysis::ceiling::StoppedBy;
+use crate::analysis::reuse::{self, Reuse};
+use crate::analysis::stage::{Stage, StageFailure, StageRow, Status};
+use crate::analysis::{Finding, Kind, advice, bounds};
 use crate::record::{FailureKind, Identity, Role, Sample};
 use crate::text::{duration, grouped, list};
 
@@ -76,7 +77,7 @@ fn too_long(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding>
     let was_tried = stage.visit.finished
         || stage.visit.samples.iter().any(|sample| sample.step.stage >= Some(stage.index));
     let did_not_fit = stage.bounds.room().is_some_and(|room| room < target.max(1)) && was_tried;
-    let barred = did_not_fit && ceiling::is_barred(stage.ladder, stage.visit, stage.index);
+    let barred = did_not_fit && bounds::is_barred(stage.ladder, stage.visit, stage.index);
     let cut = |sample: &&Sample| sample.failed_with(FailureKind::Truncated);
     if !(row.shrunk
         || (stage.climb.is_none() && did_not_fit && !barred)
@@ -160,21 +161,14 @@ fn ceiling(row: &StageRow) -> Option<Finding> {
 }
 
 fn missed_depth(stage: &Stage) -> Option<Finding> {
-    let climb = stage.climb.filter(|climb| ceiling::missed_its_aim(climb))?;
+    let climb = stage.climb.filter(|climb| bounds::missed_its_aim(climb))?;
     let (aim, depth) = (grouped(climb.aim()), grouped(climb.depth()));
     Some(Kind::DepthMissed.with(format!("A prompt built for {aim} tokens came to {depth} on the server. The row shows the server's count.")))
 }
 
-pub fn reuse_conflict() -> Finding {
-    Kind::ReuseConflict.with(
-        "The server's count of cached tokens and the time that it took contradict each other, so reuse is unknown and no \
-         figure rests on that count. A gateway may be filling it in.",
-    )
-}
-
 fn cache(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding> {
     if stage.reuse.conflict {
-        return Some(reuse_conflict());
+        return Some(reuse::conflict());
     }
     let is_loss = |sample: &Sample| {
         matches!(stage.reuse.verdict(sample).0, Some(Reuse::Lost | Reuse::Partial))
@@ -198,7 +192,7 @@ fn cache(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding> {
     let expected = sample.sent.expected_cache_n;
     let seen = match reply.cached_tokens {
         Some(cached) => {
-            let cost = super::reuse::missed_seconds(reply, expected)
+            let cost = reuse::missed_seconds(reply, expected)
                 .map_or(String::new(), |lost| format!(", which cost {}", duration(lost)));
             format!(
                 "{which} reused {} of the {} tokens expected from the cache{cost}.",
@@ -255,7 +249,7 @@ fn recall(stage: &Stage, row: &StageRow) -> Option<Finding> {
 
 fn smaller_steps(stage: &Stage) -> Option<Finding> {
     let timed_out = |sample: &&Sample| {
-        sample.failed_with(FailureKind::GatewayTimeout) && !ceiling::is_fatal(stage.ladder, sample)
+        sample.failed_with(FailureKind::GatewayTimeout) && !bounds::is_fatal(stage.ladder, sample)
     };
     let sample = stage.visit.stage(stage.index).find(timed_out)?;
     let (waited, cause) = (duration(sample.wall_s), &sample.failure.as_ref()?.message);

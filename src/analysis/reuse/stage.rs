@@ -1,118 +1,12 @@
-//! How much of the expected prefix the server reused: by its counter, or else by its time.
+//! The reuse of one stage's requests, by counter and clock together.
 
-use schemars::JsonSchema;
-use serde::Serialize;
+use super::stopwatch::{Stopwatch, contradicts_counter, is_small, may_be_prefilled, seconds};
+use super::{FULL_MISS, ROUNDING, Reuse, classify};
+use crate::analysis::rates::{AT_DEPTH_TOKENS, Figure, Source};
+use crate::record::{Role, Sample, Visit};
 
-use super::rates::{self, AT_DEPTH_TOKENS, Figure, Source};
-use crate::record::{Reply, Role, Sample, Visit};
-
-/// A loss this small is the question and a token at the seam.
-pub const FULL_MISS: u64 = 64;
-/// A loss up to this is a block or a checkpoint, and a prefix under it is too shallow to judge.
-pub const ROUNDING: u64 = 4096;
-/// A request's time, as a share of a cold prefill's, that shows a hit or a miss. Between the two
-/// it shows nothing.
-const HIT_SHARE: f64 = 0.35;
-const MISS_SHARE: f64 = 0.6;
-/// Scheduling alone can make up a cold prefill shorter than the first. Doubting a counter takes the second.
-const LEAST_COLD_SECONDS: f64 = 0.05;
-const SURE_COLD_SECONDS: f64 = 0.25;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Reuse {
-    Unknown,
-    Full,
-    Lost,
-    Rounded,
-    Partial,
-}
-
-pub fn classify(expected: u64, cached: Option<u64>) -> Option<Reuse> {
-    match cached.map(|cached| (cached, expected.saturating_sub(cached))) {
-        _ if expected == 0 => None,
-        None => Some(Reuse::Unknown),
-        Some((_, ..=FULL_MISS)) => Some(Reuse::Full),
-        _ if expected < ROUNDING => None,
-        Some((cached, _)) if cached * 4 < expected => Some(Reuse::Lost),
-        Some((_, ..=ROUNDING)) => Some(Reuse::Rounded),
-        Some(_) => Some(Reuse::Partial),
-    }
-}
-
-/// What recomputing the prefix cost. Early tokens are cheaper, so the progress curve is used where
-/// there is one.
-pub fn missed_seconds(reply: &Reply, expected: u64) -> Option<f64> {
-    let (cached, depth) = (reply.cached_tokens?, reply.prompt_tokens?);
-    if cached >= expected {
-        return Some(0.0);
-    }
-    let total = rates::prefill_seconds(reply)?.value;
-    let inner = reply
-        .progress
-        .iter()
-        .copied()
-        .filter(|&(tokens, seconds)| cached < tokens && tokens < depth && seconds < total);
-    let curve: Vec<_> = [(cached, 0.0)].into_iter().chain(inner).chain([(depth, total)]).collect();
-    let &[(from, start), (to, end)] = curve.array_windows().find(|[_, (to, _)]| *to >= expected)?;
-    Some(start + (end - start) * (expected - from) as f64 / (to - from) as f64)
-}
-
-/// Tells a hit from a miss by time alone, for a request that is mostly prefix.
-#[derive(Clone, Copy)]
-pub struct Stopwatch {
-    /// What even the quickest request took.
-    overhead: f64,
-    /// Seconds per token of a prefill known to be cold: the least that a miss can cost.
-    cold_pace: f64,
-    /// Its times stand far enough above noise to be held against a counter.
-    pub is_sure: bool,
-    /// Of the request that reached this depth.
-    climb_seconds: f64,
-    climb_tokens: f64,
-}
-
-impl Stopwatch {
-    pub fn overhead<'a>(samples: impl Iterator<Item = &'a Sample>) -> f64 {
-        samples.filter_map(seconds).reduce(f64::min).unwrap_or(0.0)
-    }
-
-    /// None if the cold prefill barely stands out from the overhead, so that times show nothing.
-    pub fn new(overhead: f64, cold: &Sample, climb: &Sample) -> Option<Self> {
-        let cold_seconds = seconds(cold)
-            .filter(|&seconds| seconds - overhead > overhead.max(LEAST_COLD_SECONDS))?;
-        Some(Self {
-            overhead,
-            cold_pace: (cold_seconds - overhead) / cold.depth() as f64,
-            is_sure: cold_seconds - overhead >= SURE_COLD_SECONDS,
-            climb_seconds: seconds(climb)? - overhead,
-            climb_tokens: climb.new_tokens().max(1) as f64,
-        })
-    }
-
-    pub fn judge(&self, sample: &Sample) -> Option<Reuse> {
-        let seconds = seconds(sample).filter(|_| is_small(sample))? - self.overhead;
-        let share = seconds / (self.cold_pace * sample.depth() as f64);
-        // Tokens cost more at depth, so a miss must also take as long as a climb with far more new ones.
-        let is_as_slow_as_more = self.climb_tokens >= 4.0 * sample.new_tokens() as f64
-            && seconds >= MISS_SHARE * self.climb_seconds;
-        if share >= MISS_SHARE && is_as_slow_as_more {
-            return Some(Reuse::Lost);
-        }
-        // At the top of a climb a token costs at most twice the climb's average.
-        let least_computed = seconds / (2.0 * self.climb_seconds / self.climb_tokens);
-        (share <= HIT_SHARE).then_some(
-            match (least_computed as u64).saturating_sub(sample.new_tokens()) {
-                ..=512 => Reuse::Full,
-                513..=ROUNDING => Reuse::Rounded,
-                _ => Reuse::Partial,
-            },
-        )
-    }
-}
-
-/// The reuse of one stage's requests. A climb's time cannot tell a hit from a miss, since most of
-/// its work is new either way. The small requests after it can, and it is the same kind of request.
+/// A climb's time cannot tell a hit from a miss, since most of its work is new either way. The small
+/// requests after it can, and it is the same kind of request.
 pub struct StageReuse {
     stopwatch: Option<Stopwatch>,
     /// What the small requests' times say, if they agree.
@@ -248,36 +142,4 @@ impl StageReuse {
         };
         (on_a_prefix && !refilled).then_some(computed)
     }
-}
-
-/// A gateway may give up on a request that the server goes on to prefill.
-fn may_be_prefilled(sample: &Sample) -> bool {
-    sample.retries.iter().any(|retry| retry.http_status == 503)
-}
-
-fn seconds(sample: &Sample) -> Option<f64> {
-    let reply = sample.accepted().filter(|_| !may_be_prefilled(sample))?;
-    // A reply of a few tokens may come at once without hiding any time that matters here.
-    let is_brief = reply.output_tokens.is_some_and(|made| made < rates::LEAST_TIMED_TOKENS);
-    rates::prefill_seconds(reply)
-        .map(|seconds| seconds.value)
-        .or(reply.client.first_token_s.filter(|_| is_brief))
-}
-
-/// Mostly prefix, so that a hit and a miss take very different times.
-fn is_small(sample: &Sample) -> bool {
-    sample.failure.is_none() && sample.new_tokens() * 4 <= sample.depth()
-}
-
-pub fn contradicts_counter(sample: &Sample, by_time: Option<Reuse>) -> bool {
-    let by_counter = classify(
-        sample.sent.expected_cache_n,
-        sample.accepted().and_then(|reply| reply.cached_tokens),
-    );
-    sample.sent.expected_cache_n >= ROUNDING
-        && matches!(
-            (by_counter, by_time),
-            (Some(Reuse::Full | Reuse::Rounded), Some(Reuse::Lost))
-                | (Some(Reuse::Lost), Some(Reuse::Full | Reuse::Rounded))
-        )
 }

@@ -1,76 +1,14 @@
-//! Recall by position and depth, and cache patterns by build.
-
-use std::collections::BTreeMap;
+//! Cache patterns by build.
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::grid::{Cell, Grid, Tone};
 use super::{BLUE, Chart, Drawing, Figure, Kind, Measured, Point, RED, Trace, axis};
 use crate::analysis::cache::{self, CacheStatus};
 use crate::analysis::reuse::{self, Reuse};
-use crate::analysis::stage::StageRow;
 use crate::record::{Pattern, Side, Source};
 use crate::report::page::INFERRED;
-use crate::text::short_target;
 use crate::text::{duration, grouped, short_depth};
-
-pub struct Grid {
-    pub corner: &'static str,
-    pub columns: Vec<String>,
-    pub rows: Vec<(String, Vec<Option<Cell>>)>,
-}
-
-pub struct Cell {
-    pub text: String,
-    pub hover: String,
-    pub tone: Tone,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Tone {
-    Good,
-    Fair,
-    Bad,
-    Unknown,
-}
-
-impl Tone {
-    pub fn name(self) -> &'static str {
-        ["good", "fair", "bad", "unknown"][self as usize]
-    }
-}
-
-pub fn recall<'a>(
-    runs: impl ExactSizeIterator<Item = (&'a str, &'a [StageRow])>,
-) -> Option<Figure> {
-    let several = runs.len() > 1;
-    let mut asked = BTreeMap::<_, Vec<_>>::new();
-    for (index, (name, rows)) in runs.enumerate() {
-        for (row, recall) in rows.iter().filter_map(|row| Some((row, row.recall?))) {
-            let depth = row.target_tokens.filter(|_| !row.shrunk).or(row.effective_depth);
-            asked.entry((depth, index, name)).or_default().push(recall.by_position());
-        }
-    }
-    let columns = asked.values().next()?[0].map(|(position, _)| position.to_owned()).to_vec();
-    let rows = asked.iter().map(|((depth, _, name), rounds)| {
-        let depth = short_target(*depth);
-        let cell = |position: usize| {
-            let answers: Vec<_> = rounds.iter().filter_map(|round| round[position].1).collect();
-            let (right, all) = (answers.iter().filter(|&&right| right).count(), answers.len());
-            let (text, tone) = match right {
-                _ if all == 0 => ("unknown".into(), Tone::Unknown),
-                0 => ("missed".into(), Tone::Bad),
-                _ if right == all => ("found".into(), Tone::Good),
-                _ => (format!("{right} of {all}"), Tone::Fair),
-            };
-            Some(Cell { text, hover: format!("{right} of {all} answers right at {depth}"), tone })
-        };
-        let cells = (0..columns.len()).map(cell).collect();
-        (if several { format!("{name} {depth}") } else { depth }, cells)
-    });
-    let grid = Grid { corner: "depth", rows: rows.collect(), columns };
-    let caption = "Whether the model found a fact planted at each place in its context.".into();
-    Some(Figure { title: "Recall".into(), caption, drawing: Drawing::Grid(grid) })
-}
 
 /// One build's cache patterns.
 pub struct Patterns {
@@ -165,7 +103,7 @@ impl PatternCell {
     }
 }
 
-pub fn patterns(builds: &[Patterns]) -> Option<Figure> {
+pub fn grid(builds: &[Patterns]) -> Option<Figure> {
     let (mut columns, mut rows) = (IndexSet::new(), IndexMap::<_, Vec<_>>::new());
     for build in builds {
         for cell in &build.cells {
@@ -197,7 +135,7 @@ pub fn patterns(builds: &[Patterns]) -> Option<Figure> {
 }
 
 /// For a lone build: several are told apart better by the grid.
-pub fn missed_by_pattern(builds: &[Patterns]) -> Option<Figure> {
+pub fn missed_tokens(builds: &[Patterns]) -> Option<Figure> {
     let [build] = builds else { return None };
     let mut traces = [("reused", BLUE), ("missed", RED)]
         .map(|(name, colour)| Trace::new(name, colour, Vec::new()));

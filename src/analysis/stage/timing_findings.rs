@@ -1,9 +1,9 @@
 //! Reasons to doubt a stage's speeds.
 
-use super::cliffs::{self, Cliff, Phase};
-use super::rates::{self, LEAST_TIMED_TOKENS};
-use super::stage::{Stage, StageRow};
-use super::{Finding, Kind};
+use crate::analysis::cliffs::{self, Cliff, Phase};
+use crate::analysis::rates::{self, LEAST_TIMED_TOKENS};
+use crate::analysis::stage::{Stage, StageRow};
+use crate::analysis::{Finding, Kind};
 use crate::record::Reply;
 use crate::text::{duration, figure, grouped, percent};
 
