@@ -105,3 +105,27 @@ pub fn prefill_rate(reply: &Reply, computed: Figure) -> Option<Figure> {
         prefill_seconds(reply).filter(|seconds| seconds.value > 0.0 && computed.value > 0.0)?;
     Some(seconds.source.max(computed.source).of(computed.value / seconds.value))
 }
+
+/// A step of a prefill, between two of the server's progress events.
+pub struct Batch {
+    /// At its end.
+    pub depth: u64,
+    pub tokens: f64,
+    pub seconds: f64,
+}
+
+impl Batch {
+    pub fn tps(&self) -> f64 {
+        self.tokens / self.seconds
+    }
+}
+
+/// Without the few tokens that a checkpoint splits off at the end, which are too few to time.
+pub fn batches(reply: &Reply) -> impl Iterator<Item = Batch> {
+    let all = reply.progress.array_windows().map(|[from, to]| Batch {
+        depth: to.0,
+        tokens: to.0.saturating_sub(from.0) as f64,
+        seconds: to.1 - from.1,
+    });
+    all.filter(|batch| is_long_prefill(batch.tokens) && batch.seconds > 0.0)
+}

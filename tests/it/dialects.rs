@@ -169,3 +169,17 @@ fn counters_are_used_only_when_they_moved_for_our_request_alone() {
         );
     }
 }
+
+#[test]
+fn vllms_own_times_and_drafts_are_read_from_its_reply() {
+    let server = Scripted::openai(|_, completion| {
+        let drafts =
+            json!({"num_draft_tokens": 40, "num_accepted_draft_tokens": 10, "num_spec_steps": 13});
+        let metrics = json!({"time_to_first_token_ms": 250.0, "generation_time_ms": 460.0, "speculative_decoding": drafts});
+        Completion { extra: json!({"metrics": metrics}), ..completion }.send()
+    });
+    let rows = server.run("--targets 2000 --samples 1 --no-recall").exits(0).stages();
+    let figures =
+        ["prompt_ms", "predicted_per_second", "draft_accept_rate"].map(|key| &rows[0][key]);
+    assert_eq!(figures, [250.0, 50.0, 0.25]);
+}

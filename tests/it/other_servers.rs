@@ -106,16 +106,13 @@ fn a_model_behind_llama_cpps_router_is_reached() {
     assert_eq!(ran.stages()[0]["effective_depth"], 5000);
 }
 
-#[test]
-#[ignore = "needs vLLM: cargo xtask test --all-servers"]
-fn vllm_counts_exactly_and_its_counters_fill_the_gaps() {
+fn vllm(flags: &str) -> Running {
     let (python, model) =
         (quoted(xtask::vllm_python().unwrap()), quoted(xtask::smollm2_folder().unwrap()));
     let speculation = r#"--speculative-config '{"method":"ngram","num_speculative_tokens":4,"prompt_lookup_max":3}'"#;
-    // Without the flags that put cached counts, times and drafts into the reply.
     let line = format!(
         "{python} -P -m vllm.entrypoints.openai.api_server --model {model} --served-model-name smollm2 --host 127.0.0.1 \
-         --port {{port}} --enforce-eager --max-model-len 6144 {speculation}"
+         --port {{port}} --enforce-eager --max-model-len 6144 {speculation} {flags}"
     );
     let own = [
         ("VLLM_NO_USAGE_STATS", "1"),
@@ -123,7 +120,39 @@ fn vllm_counts_exactly_and_its_counters_fill_the_gaps() {
         ("GLOO_SOCKET_IFNAME", "lo"),
         ("VLLM_CPU_KVCACHE_SPACE", "1"),
     ];
-    let server = Running::start(&line, &[&OFFLINE[..], &own].concat());
+    Running::start(&line, &[&OFFLINE[..], &own].concat())
+}
+
+#[test]
+#[ignore = "needs vLLM: cargo xtask test --all-servers"]
+fn vllms_replies_carry_counts_times_and_drafts_and_its_refusal_gives_the_window() {
+    let server = vllm(
+        "--enable-prompt-tokens-details --enable-per-request-metrics --per-request-spec-decode-metrics summary",
+    );
+    // Without the counters and the advertised window, the replies are all that there is.
+    let url = server.url.clone();
+    let proxy = Scripted::start(move |seen| match seen.path.as_str() {
+        "/metrics" => Answer::status(404, ""),
+        "/v1/models" => {
+            Answer::status(200, json!({"data": [{"id": "smollm2", "owned_by": "vllm"}]}))
+        }
+        _ => Answer::forward(seen, &url),
+    });
+    let ran =
+        proxy.run("--targets 2000,8000 --samples 2 --no-recall").exits(0).says("window is 6,144");
+    assert!(ran.samples().iter().any(|sample| sample["failure"]["http_status"] == 400));
+    let rows = ran.stages();
+    assert_eq!(column(&rows, "effective_depth"), json!([2000, 6116]));
+    assert_within(&rows[1]["missed_tokens"], 0.0..=127.0);
+    let top = &rows[1];
+    assert_eq!([&top["sources"]["prompt_ms"], &top["decode_tps"]["source"]], ["server"; 2]);
+    assert!(top["draft_n"].is_number() && !has_finding(&rows, "clock_disagreement"));
+}
+
+#[test]
+#[ignore = "needs vLLM: cargo xtask test --all-servers"]
+fn vllm_counts_exactly_and_its_counters_fill_the_gaps() {
+    let server = vllm("");
     let ran = Case::new().run(&format!(
         "run {} --targets 2000,4500,8000 --samples 2 --output-tokens 48",
         server.url

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::rig::*;
@@ -171,4 +172,21 @@ fn reasoning_that_is_counted_but_not_shown_is_not_timed() {
             .iter()
             .all(|sample| sample["reply"]["client"]["timed_tokens"].as_u64() < Some(24))
     );
+}
+
+#[test]
+fn a_pause_in_a_climb_is_named() {
+    let (case, server) =
+        (Case::new(), Running::start(&llama(9222, Model::Dense, "-c 32768 -np 1"), &[]));
+    let run = format!("run {} --targets 28k --samples 1 --output-tokens 8 --no-recall", server.url);
+    let started = case.start(&run, &[]);
+    started.wait_for_stage(0);
+    wait_until("the prefill has begun", || {
+        get(&format!("{}/slots", server.url))
+            .is_some_and(|(_, slots)| slots.contains(r#""is_processing":true"#))
+    });
+    server.signal(Signal::SIGSTOP);
+    std::thread::sleep(Duration::from_secs(3));
+    server.signal(Signal::SIGCONT);
+    started.wait().exits(0).says("28k: The climb stood still for about");
 }

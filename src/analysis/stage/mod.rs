@@ -194,16 +194,8 @@ impl<'a> Stage<'a> {
         row.missed_seconds = row
             .missed_tokens
             .and_then(|_| reuse::missed_seconds(reply, climb.sent.expected_cache_n));
-        // The few tokens that a checkpoint splits off at the end are too few to time.
-        let steps = reply
-            .progress
-            .array_windows()
-            .filter(|[from, to]| to.0 >= from.0 + rates::AT_DEPTH_TOKENS.start() && to.1 > from.1);
-        row.prefill_curve = steps
-            .map(|[from, to]| CurvePoint {
-                depth: to.0,
-                tps: (to.0 - from.0) as f64 / (to.1 - from.1),
-            })
+        row.prefill_curve = rates::batches(reply)
+            .map(|batch| CurvePoint { depth: batch.depth, tps: batch.tps() })
             .collect();
     }
 

@@ -1,7 +1,7 @@
 //! Reasons to doubt a stage's speeds.
 
 use crate::analysis::cliffs::{self, Cliff, Phase};
-use crate::analysis::rates::{self, LEAST_TIMED_TOKENS};
+use crate::analysis::rates::{self, Batch, LEAST_TIMED_TOKENS};
 use crate::analysis::stage::{Stage, StageRow};
 use crate::analysis::{Finding, Kind};
 use crate::record::Reply;
@@ -11,6 +11,11 @@ const DISAGREEMENT: f64 = 0.1;
 /// Scheduling alone moves a time by this much, whatever its length.
 const JITTER_SECONDS: f64 = 0.025;
 const LOOPING_SHARE: f64 = 0.3;
+/// A batch this many times slower than those beside it was held up.
+const HELD_UP: f64 = 5.0;
+/// A pause is told if it is this long, and this share of its climb.
+const LEAST_PAUSE_SECONDS: f64 = 0.5;
+const LEAST_PAUSE_SHARE: f64 = 0.1;
 
 pub fn of(stage: &Stage, row: &StageRow) -> Vec<Finding> {
     let all = [
@@ -20,6 +25,7 @@ pub fn of(stage: &Stage, row: &StageRow) -> Vec<Finding> {
         looping(stage, row),
         retried(stage),
         cliff(stage),
+        pause(stage, row),
         clocks(stage),
     ];
     all.into_iter().flatten().collect()
@@ -120,6 +126,27 @@ fn cliff(stage: &Stage) -> Option<Finding> {
             figure(slowdown)
         )),
     })
+}
+
+/// A cliff stays slow, so the last batch, which nothing follows, is not judged.
+fn pause(stage: &Stage, row: &StageRow) -> Option<Finding> {
+    let climb = stage.climb.filter(|climb| climb.peers.is_empty())?;
+    let batches: Vec<_> = rates::batches(climb.accepted()?).collect();
+    let lost = |(index, [batch, next]): (usize, &[Batch; 2])| {
+        let usual = batches[..index].last().map_or(next.tps(), |last| last.tps().min(next.tps()));
+        (batch.tps() * HELD_UP < usual).then(|| (batch.depth, batch.seconds - batch.tokens / usual))
+    };
+    let pauses = batches.array_windows().enumerate().filter_map(lost);
+    let (depth, seconds) = pauses.max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let (rate, whole) = (row.prompt_per_second?, row.prompt_ms? / 1e3);
+    (seconds >= LEAST_PAUSE_SECONDS.max(LEAST_PAUSE_SHARE * whole) && seconds < whole).then(|| {
+Kind::Drift.with(format!(
+"The climb stood still for about {} before {} tokens, and would have run at {} tok/s without that. Another program or a GPU kernel's first use may be the cause, so measure again.",
+duration(seconds),
+grouped(depth),
+figure(rate * whole / (whole - seconds))
+))
+})
 }
 
 /// Only if every sample disagrees: one late wake-up of the client says nothing about the server.
