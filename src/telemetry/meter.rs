@@ -37,14 +37,16 @@ impl Meter {
         timing: Timing,
     ) -> Option<EnergyReading> {
         let total = |field: fn(&Gpu) -> Option<f64>| gpus.iter().map(field).sum::<Option<f64>>();
-        let Some(watts) = total(|gpu| gpu.state.watts()).filter(|_| timing.counts_seldom) else {
+        if !timing.counts_seldom || total(|gpu| gpu.state.watts()).is_none() {
             return self.advance(at, gpus, timing);
-        };
+        }
         // Power carries the total, and the counters stand beside it for analysis to correct it by.
         let uncounted: Vec<_> =
             gpus.iter().map(|gpu| Gpu { counter_j: None, ..gpu.clone() }).collect();
+        // The power comes from the counter's sensor, and is as old.
+        let at = seconds_after(at, -timing.counter_age_s);
         let reading = self.advance(at, &uncounted, timing)?;
-        let counter_j = total(|gpu| gpu.counter_j).map(|old| old + watts * timing.counter_age_s);
+        let counter_j = total(|gpu| gpu.counter_j);
         self.checked_at = counter_j.map(|_| at).or(self.checked_at);
         Some(EnergyReading { counter_j, ..reading })
     }
@@ -138,7 +140,7 @@ mod tests {
     }
 
     #[test]
-    fn a_seldom_read_counter_stands_beside_the_power_and_is_brought_up_to_date() {
+    fn a_seldom_read_counter_stands_beside_the_power_and_both_are_dated_back() {
         let timing = Timing { counter_age_s: 0.5, power_average_s: 3.0, counts_seldom: true };
         let (mut meter, at) =
             (Meter::default(), |second| seconds_after(DateTime::UNIX_EPOCH, second));
@@ -148,8 +150,8 @@ mod tests {
                 meter.add(at(second), &[Gpu { counter_j, state, ..Gpu::default() }], timing);
             reading.map(|reading| (reading.joules, reading.counter_j, reading.step_s))
         });
-        assert_eq!(readings, [Some((0.0, Some(905.0), None)), Some((10.0, None, Some(3.0)))]);
-        assert_eq!(meter.last_at(), Some(at(0.0)));
+        assert_eq!(readings, [Some((0.0, Some(900.0), None)), Some((10.0, None, Some(3.0)))]);
+        assert_eq!(meter.last_at(), Some(at(-0.5)));
     }
 
     #[test]
