@@ -37,6 +37,7 @@ async fn epoch(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> Res
         needed_window(driver),
     )
     .await?;
+    server.forget_earlier_requests().await;
     let mut executor = Executor::new(
         driver,
         id,

@@ -86,6 +86,11 @@ impl Server {
         self.counts_exactly
     }
 
+    /// Where what they left behind would slow ours.
+    pub async fn forget_earlier_requests(&self) {
+        dialect::forget_earlier_requests(self).await;
+    }
+
     /// `first` is the server's first reply.
     pub async fn identify(&self, first: &Reply) -> Identity {
         let facts = dialect::describe(self).await;

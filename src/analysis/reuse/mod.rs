@@ -9,8 +9,7 @@ pub use stopwatch::{Stopwatch, contradicts_counter};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::analysis::rates;
-use crate::analysis::{Finding, Kind};
+use crate::analysis::{Finding, Kind, rates};
 use crate::record::Reply;
 
 /// A loss this small is the question and a token at the seam.

@@ -12,8 +12,7 @@ use crate::analysis::concurrency::Concurrent;
 use crate::analysis::rates::{self, Figure, Source, Spread, median};
 use crate::analysis::recall::Recall;
 use crate::analysis::reuse::{self, StageReuse};
-use crate::analysis::usage;
-use crate::analysis::visit_findings;
+use crate::analysis::{usage, visit_findings};
 use crate::record::{FailureKind, Ladder, Record, Reply, Role, Sample, Target, Visit, VisitId};
 
 /// One stage of one visit, with what has been worked out about it.

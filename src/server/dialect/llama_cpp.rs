@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{SlotAction, Tokens, Wire, object, openai, seconds, string};
-use crate::record::{Api, Drafts, Failure, Identity};
+use crate::record::{Api, Drafts, Failure, Identity, MOST_STREAMS};
 use crate::server::stream::Reading;
 use crate::server::{Isolation, Rendered, Request, Server};
 
@@ -111,4 +111,31 @@ pub async fn act_on_slot(
 pub async fn is_busy(server: &Server) -> bool {
     let slots = server.http.peek(url(server, "/slots")).await;
     slots.as_array().is_some_and(|slots| slots.iter().any(|slot| slot["is_processing"] == true))
+}
+
+/// Slots may share one pool, and attention then covers every cell up to the last one in use. What
+/// earlier requests left in the other slots can make a short prefill twenty times slower.
+pub async fn empty_slots(server: &Server) {
+    let count = server.http.peek(url(server, "/props")).await["total_slots"].as_u64().unwrap_or(1);
+    if count < 2 {
+        return;
+    }
+    let slots = server.http.peek(url(server, "/slots")).await;
+    let is_idle_and_used =
+        |slot: &Value| slot["is_processing"] != true && !slot["id_task"].is_null();
+    let stale = (0..count.min(MOST_STREAMS) as usize)
+        .filter(|&id| slots.get(id).is_none_or(is_idle_and_used));
+    // Erasing a slot needs --slot-save-path, so a word replaces its content. The first time, that
+    // word may land behind a slot that is still full.
+    for id in stale.clone().chain(stale) {
+        let mut body = openai::model_field(server);
+        body.extend(object(
+            json!({"prompt": "Hello", "n_predict": 1, "cache_prompt": false, "id_slot": id}),
+        ));
+        let sent = server.http.fetch(server.http.url("/completion"), Some(&body.into())).await;
+        // A server that is this unwell says so again in the warm-up.
+        if sent.is_err_and(|failure| failure.http_status != Some(500)) {
+            return;
+        }
+    }
 }

@@ -117,6 +117,12 @@ pub async fn act_on_slot(
     }
 }
 
+pub async fn forget_earlier_requests(server: &Server) {
+    if server.dialect.is_llama_cpp() {
+        llama_cpp::empty_slots(server).await;
+    }
+}
+
 /// Whether other requests are running now, on servers that show it outside their counters.
 pub async fn is_busy(server: &Server) -> bool {
     server.dialect == Dialect::LlamaCpp && llama_cpp::is_busy(server).await

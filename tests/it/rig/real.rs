@@ -6,6 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use serde_json::Value;
 
 use super::{Model, wait_until};
 
@@ -27,10 +28,17 @@ pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
+fn client() -> reqwest::blocking::Client {
+    reqwest::blocking::Client::builder().no_proxy().build().unwrap()
+}
+
+pub fn post(url: &str, body: &Value) -> Value {
+    client().post(url).json(body).send().unwrap().json().unwrap()
+}
+
 /// The status and body of a GET, if anything answers.
 pub fn get(url: &str) -> Option<(u16, String)> {
-    let response =
-        reqwest::blocking::Client::builder().no_proxy().build().unwrap().get(url).send().ok()?;
+    let response = client().get(url).send().ok()?;
     Some((response.status().as_u16(), response.text().ok()?))
 }
 

@@ -36,6 +36,7 @@ pub fn start(script: Script) -> io::Result<Server> {
             "/props" if script.counts => {
                 json!({"build_info": "instant", "total_slots": 64}).to_string()
             }
+            "/slots" => json!(vec![json!({}); 64]).to_string(),
             "/apply-template" => json!({"prompt": rendered(&body)}).to_string(),
             "/tokenize" => format!(
                 "{{\"tokens\":{:?}}}",
