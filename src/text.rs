@@ -22,6 +22,11 @@ pub fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
+/// `1 row`, `2 rows`
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// A depth as people say it: `32k` for 32,768 and `128k` for 128,000.
 pub fn short_depth(tokens: u64) -> String {
     match tokens {

@@ -1,7 +1,10 @@
 //! The server setting to change, in each server's own words.
 
-use crate::record::{Dialect, Identity};
+use crate::record::{Dialect, Identity, Reply, Sample, Visit};
 use crate::text::grouped;
+
+/// More cached tokens than a template alone accounts for.
+const LEAST_HIT: u64 = 512;
 
 /// How to make room for a prompt and reply of `needed` tokens on each stream.
 pub fn larger_window(server: &Identity, needed: u64, streams: u64) -> String {
@@ -49,8 +52,17 @@ pub fn cached_count(dialect: Dialect) -> &'static str {
     }
 }
 
-pub fn lost_cache(dialect: Dialect) -> String {
+pub fn lost_cache(dialect: Dialect, visit: &Visit) -> String {
+    let was_a_hit = |reply: &Reply| reply.cached_tokens > Some(LEAST_HIT);
+    let is_on =
+        visit.samples.iter().chain(&visit.probes).filter_map(Sample::accepted).any(was_a_hit);
     let own = match dialect {
+        _ if is_on && dialect.is_llama_cpp() => {
+            return "The cache is on, so this is most likely a hybrid or sliding-window model, which can rewind only to a checkpoint. Try more --ctx-checkpoints, --swa-full or a newer build.".into();
+        }
+        _ if is_on => {
+            "The cache is on, so it may be too small, or the model may be unable to rewind."
+        }
         Dialect::LlamaCpp | Dialect::IkLlamaCpp => {
             "Check that --no-cache-prompt is not set. A hybrid or sliding-window model can rewind only to a checkpoint: use a recent build with --ctx-checkpoints, or --swa-full."
         }

@@ -207,6 +207,11 @@ pub fn is_close(lower: u64, upper: u64, target: Target) -> bool {
     upper.saturating_sub(lower) <= (upper / if target == Target::MAX { 101 } else { 51 }).max(2)
 }
 
+/// Too far below to go by the same name.
+pub fn is_well_short(depth: u64, of: u64) -> bool {
+    depth < of / 10 * 9
+}
+
 pub fn missed_its_aim(climb: &Sample) -> bool {
     let allowed = if climb.sent.exact { 0 } else { (climb.aim() / 100).max(2) };
     climb.sent.document_bytes > 0 && climb.depth().abs_diff(climb.aim()) > allowed

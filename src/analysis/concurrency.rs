@@ -8,6 +8,7 @@ use super::reuse::{Reuse, classify};
 use super::stage::Stage;
 use super::{Finding, Kind};
 use crate::record::Sample;
+use crate::text::counted;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Concurrent {
@@ -39,7 +40,7 @@ impl Concurrent {
             .and_then(|server| server.slots)
             .filter(|&slots| slots < self.streams as u64);
         let remedy = match slots {
-            Some(slots) => format!("It has {slots} slot(s): start it with -np {}.", self.streams),
+            Some(slots) => format!("It has {}: start it with -np {}.", counted(slots as usize, "slot"), self.streams),
             None => "Let it run more requests at once, or raise --output-tokens so that replies outlast the other prefills.".into(),
         };
         let queued = (was_measured && self.total_tps.is_none()).then(|| {

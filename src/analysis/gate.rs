@@ -1,7 +1,5 @@
 //! `[expect]`: limits that a run must meet. An unknown value never passes.
 
-use super::bounds::margin;
-use super::rates::Source;
 use super::reuse::Reuse;
 use super::stage::{StageRow, Status};
 use super::{Finding, Kind};
@@ -36,22 +34,10 @@ pub fn missed(key: &str, seen: impl AsRef<str>) -> Finding {
 }
 
 fn depth(least: u64, reply: u64, rows: &[StageRow]) -> Option<Finding> {
-    let depth_of = |row: &StageRow| match &row.ceiling {
-        Some(ceiling) => Some(ceiling.depth),
-        None => row.effective_depth.filter(|_| row.status == Status::Ok),
-    };
-    let meets = |row: &StageRow, depth: u64| match row.target_tokens.filter(|_| !row.shrunk) {
-        // An estimate lands within 1% of its target.
-        Some(target) => depth >= least || (target >= least && depth >= target - target / 100),
-        None => {
-            depth + reply + 2 * margin(least, row.sources.expected_cache_n == Some(Source::Server))
-                >= least
-        }
-    };
     // A ceiling set by wrong answers overrules the stages above it.
-    let deepest = rows.iter().rev().find_map(|row| Some((row, depth_of(row)?)));
+    let deepest = rows.iter().rev().find_map(|row| Some((row, row.working_depth()?)));
     match deepest {
-        Some((row, depth)) if meets(row, depth) => None,
+        Some((row, _)) if row.reaches(least, reply) => None,
         Some((_, depth)) => Some(missed(
             "min_depth",
             format!("the run reached {} tokens, not {}", grouped(depth), grouped(least)),

@@ -62,6 +62,13 @@ fn headline(record: &Record, rows: &[StageRow]) -> String {
         return "Nothing was measured.".into();
     };
     let goal = record.run.plan.ladder.targets.last().copied().unwrap_or(Target::MAX);
+    let reply = record.run.plan.ladder.output_tokens;
+    let all_reach = |goal| {
+        rows.iter()
+            .filter(|row| row.target_tokens == Some(goal))
+            .all(|row| row.reaches(goal, reply))
+    };
+    let is_there = goal.tokens().is_some_and(all_reach);
     let reached = match (
         goal,
         rows.iter().filter_map(|row| row.ceiling.as_ref()).map(|ceiling| ceiling.depth).min(),
@@ -69,8 +76,10 @@ fn headline(record: &Record, rows: &[StageRow]) -> String {
         (_, Some(ceiling)) => {
             format!("The deepest prompt that works has {} tokens", grouped(ceiling))
         }
-        (Target::Tokens(goal), _) if top.shrunk || top.target_tokens != Some(goal) => {
-            format!("Reached {} of {}", rough_depth(depth, goal), short_depth(goal))
+        (Target::Tokens(goal), _)
+            if (top.shrunk && !is_there) || top.target_tokens != Some(goal) =>
+        {
+            format!("Reached {}", short_of(depth, goal))
         }
         _ => format!("Reached {} tokens", grouped(depth)),
     };
@@ -86,7 +95,7 @@ fn headline(record: &Record, rows: &[StageRow]) -> String {
         ),
         (unfinished, "the run is not finished"),
         (has(rows, Kind::Truncation), "the server cuts longer prompts"),
-        (has(rows, Kind::Overflow), "the server's window is too small"),
+        (has(rows, Kind::Overflow) && !is_there, "the server's window is too small"),
     ];
     let mut headline = match (fell_short.iter().find(|(happened, _)| *happened), top.decode_tps) {
         (Some((_, why)), _) => format!("{reached}: {why}."),
@@ -115,10 +124,12 @@ fn headline(record: &Record, rows: &[StageRow]) -> String {
     headline
 }
 
-/// `4k` for 3,836 beside a goal of 128k, but every digit where rounding would hide the gap.
-fn rough_depth(depth: u64, goal: u64) -> String {
+/// `4k of 128k`, but every digit where rounding would hide the gap.
+fn short_of(depth: u64, goal: u64) -> String {
     match (depth + 512) / 1024 {
-        thousands @ 2.. if depth * 10 < goal * 8 => format!("{thousands}k"),
-        _ => grouped(depth),
+        thousands @ 2.. if depth * 10 < goal * 8 => {
+            format!("{thousands}k of {}", short_depth(goal))
+        }
+        _ => format!("{} of {} tokens", grouped(depth), grouped(goal)),
     }
 }

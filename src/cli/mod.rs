@@ -41,7 +41,7 @@ enum Command {
     Init(init::Init),
     /// Print a shell's completion script
     #[command(
-        after_help = "Example:\n  ctxdive completions bash > ~/.local/share/bash-completion/completions/ctxdive"
+        after_help = "Example, as a line of ~/.bashrc:\n  source <(ctxdive completions bash)"
     )]
     Completions {
         shell: clap_complete::Shell,

@@ -144,5 +144,6 @@ fn facts(all: &[Settings]) -> Vec<(&'static str, String)> {
     let flags: Vec<_> =
         shared.iter().map(|(key, value)| format!("{key}={}", value_text(value))).collect();
     facts.push(("Flags", flags.join(" ")));
+    facts.retain(|(_, fact)| !fact.is_empty());
     facts
 }

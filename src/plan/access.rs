@@ -111,9 +111,9 @@ fn key_from_environment(
     };
     match &variant.api_key_env {
         // The name is not repeated: people paste the key itself here.
-        Some(name) => read(name).map(Some).context(
-            "the variable named by --api-key-env or api_key_env is not set; give the variable's name, not the key",
-        ),
+        Some(name) => read(name).map(Some).with_context(|| {
+format!("the variable that --api-key-env or api_key_env names for {} is not set; give the variable's name, not the key", public_variant(variant).name)
+}),
         None => Ok(launched_with.or_else(|| read(DEFAULT_KEY_VARIABLE))),
     }
 }

@@ -57,6 +57,9 @@ pub struct PatternCount {
     pub pattern: Pattern,
     pub case: Option<String>,
     pub depth: u64,
+    /// As the server counted it. Far below `depth` where its window is too small.
+    #[serde(default)]
+    pub real_depth: Option<u64>,
     pub expected_cache_n: u64,
     pub missed_tokens: u64,
     pub missed_seconds: Option<f64>,

@@ -32,6 +32,9 @@ pub struct Setting {
 pub struct Shard {
     pub number: usize,
     pub count: usize,
+    /// Fewer than `count` where there were not enough launches to go round.
+    #[serde(default)]
+    pub in_use: Option<usize>,
 }
 
 /// As it stands in a launch line: a string without its quotes.

@@ -38,7 +38,9 @@ pub fn report(record: &Record) -> Result<Report> {
             let shown = change.map_or(finding, |change| {
                 *first_of.entry((row.pattern, finding.kind, &change.place)).or_insert(finding)
             });
-            ((server.is_some() && finding.kind.is_about_its_row()).then(|| label(row)), shown)
+            // A missed limit names its pattern, which may have no row.
+            let is_its_own = finding.kind.is_about_its_row() && finding.kind != Kind::Expectation;
+            ((server.is_some() && is_its_own).then(|| label(row)), shown)
         });
     let forks = rows.iter().filter_map(|row| row.fork.as_ref()).map(fork_table);
     let page = Page {

@@ -6,7 +6,7 @@ use super::Report;
 use super::page::{Page, Table, marked};
 use crate::analysis::compare::{Change, Comparison, Values, Word, about, signed_percent};
 use crate::record::{Metric, Record, Side};
-use crate::text::{excerpt, figure, grouped, percent, short_depth};
+use crate::text::{counted, excerpt, figure, grouped, percent, short_depth};
 
 pub fn report(record: &Record) -> Result<Report> {
     let result = Comparison::of(record)
@@ -18,8 +18,18 @@ fn page(result: &Comparison) -> Page {
     let mut tables = Vec::new();
     for rows in result.changes.chunk_by(|a, b| a.side == b.side) {
         let (counts, measured): (Vec<_>, Vec<_>) = rows.iter().partition(|row| is_count(row));
+        let decides = |row: &&Change| row.gated && matches!(row.word, Word::Worse | Word::Better);
+        let (changed, counts): (Vec<_>, Vec<_>) = counts.into_iter().partition(decides);
+        let (speeds, costs): (Vec<_>, Vec<_>) =
+            measured.into_iter().partition(|row| row.is_speed());
         let heading = format!("{} against {}", rows[0].side, result.sides[0].series.name);
-        let own = [table_of_counts(&counts), table_of_measurements(&measured, result)];
+        // In this order, what a pasted report does not fold away is what the verdict rests on.
+        let own = [
+            table_of_counts("Counts that changed", &changed),
+            table_of_measurements("Speed", &speeds, result),
+            table_of_counts(if changed.is_empty() { "Counts" } else { "Other counts" }, &counts),
+            table_of_measurements("Cost", &costs, result),
+        ];
         for mut table in own.into_iter().filter(|table| !table.columns.is_empty()) {
             table.title = format!("{}: {heading}", table.title);
             table.explain_inferred();
@@ -55,6 +65,7 @@ fn subject(result: &Comparison, at: usize, side: &Side) -> String {
     let name = format!("{}{}", side.series.name, if at == 0 { " (baseline)" } else { "" });
     match own.collect::<Vec<_>>().join("; ") {
         own if !own.is_empty() => format!("{name}: {own}"),
+        _ if side.setup.is_empty() => format!("{name}: imported"),
         _ if at == 0
             || !result.differences.is_empty()
             || result.sides.iter().any(|side| side.setup.is_empty()) =>
@@ -73,13 +84,13 @@ fn is_count(row: &Change) -> bool {
     )
 }
 
-fn table_of_counts(rows: &[&Change]) -> Table {
+fn table_of_counts(title: &str, rows: &[&Change]) -> Table {
     let mut table = values(rows, |values| values.summary.median);
     table.add("", "", rows, |row| Some(word(row)));
-    Table { title: "Counts".into(), ..table }
+    Table { title: title.into(), ..table }
 }
 
-fn table_of_measurements(rows: &[&Change], result: &Comparison) -> Table {
+fn table_of_measurements(title: &str, rows: &[&Change], result: &Comparison) -> Table {
     // No disk reads on either side is the usual case, and would fill a row for every depth.
     let is_nothing =
         |row: &&Change| row.baseline.summary.max == 0.0 && row.candidate.summary.max == 0.0;
@@ -92,15 +103,15 @@ fn table_of_measurements(rows: &[&Change], result: &Comparison) -> Table {
     });
     table.add("", "", &rows, |row| Some(word(row)));
     let visits = |values: fn(&Change) -> &Values| {
-        rows.iter().map(|row| values(row).summary.n).max().unwrap_or(0)
+        counted(rows.iter().map(|row| values(row).summary.n).max().unwrap_or(0), "visit")
     };
     table.notes.push(format!(
-        "Geometric means over at most {} and {} visits. Worse and better mean that the whole interval lies beyond {}.",
+        "Geometric means over up to {} to the baseline and {} to this side. Worse and better mean that the whole interval lies beyond {}.",
         visits(|row| &row.baseline),
         visits(|row| &row.candidate),
         signed_percent(result.tolerance).replace('+', "±")
     ));
-    Table { title: "Speed and cost".into(), ..table }
+    Table { title: title.into(), ..table }
 }
 
 fn values(rows: &[&Change], typical: fn(&Values) -> f64) -> Table {
@@ -115,7 +126,7 @@ fn values(rows: &[&Change], typical: fn(&Values) -> f64) -> Table {
     };
     let mut table = Table::default();
     table.add("metric", "", rows, |row| Some(excerpt(&row.name(), 36)));
-    table.add("depth", "", rows, |row| row.depth.map(short_depth));
+    table.add("depth", "", rows, |row| row.shown_depth().map(short_depth));
     table.add("unit", "", rows, |row| Some(about(row.metric).unit.into()));
     table.add("baseline", "", rows, |row| cell(row, &row.baseline));
     table.add("this side", "", rows, |row| cell(row, &row.candidate));

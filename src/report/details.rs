@@ -123,7 +123,9 @@ fn reproducing_command(run: &Run) -> String {
     // `128k` would be read back as 131,072, although people also say it of 128,000.
     let exact = |tokens: &Option<u64>| match *tokens {
         None => "max".into(),
-        Some(tokens) if tokens > 0 && tokens.is_multiple_of(1024) => format!("{}k", tokens / 1024),
+        Some(tokens) if tokens.is_multiple_of(1024) && !tokens.is_multiple_of(1000) => {
+            format!("{}k", tokens / 1024)
+        }
         Some(tokens) => tokens.to_string(),
     };
     let chosen = [

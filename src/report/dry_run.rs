@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Output;
 use super::page::{Page, Table};
 use crate::record::{CachePlan, Pattern, Plan, PlannedSide, SAMPLE_TOKENS, Target, Trial};
-use crate::text::{grouped, shell_line, short_depth, short_target};
+use crate::text::{counted, grouped, shell_line, short_depth, short_target};
 
 /// The warm-up and the recall control.
 const WARM_UP_TOKENS: u64 = 1100;
@@ -46,7 +46,11 @@ pub fn of(plan: &Plan) -> Output {
         .filter_map(PlannedSide::saved)
         .map(|side| format!("{}: saved, so not measured again", side.series.name));
     let tables = [
-        table("target", &stages, format!("The ladder is climbed {climbs} time(s).")),
+        table(
+            "target",
+            &stages,
+            format!("The ladder is climbed {}.", counted(climbs as usize, "time")),
+        ),
         table("pattern", &trials, "Once for each server.".into()),
     ];
     let page = Page {

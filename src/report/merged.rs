@@ -63,7 +63,7 @@ pub fn of(mut inputs: Vec<Input>, labelled: bool) -> Result<Output> {
 }
 
 fn missing(shards: &[Shard]) -> Option<String> {
-    let count = shards.first()?.count;
+    let count = shards.first().map(|shard| shard.in_use.unwrap_or(shard.count))?;
     let lacking =
         (1..=count).filter(|&number| shards.iter().all(|shard| shard.number != number)).count();
     (lacking > 0).then(|| {

@@ -8,7 +8,7 @@ use super::Report;
 use super::page::{self, Page, Table, WIDTH, clipped};
 use crate::analysis::sweep::{self, Change, Entry, Group, Ranking, Set};
 use crate::record::{Record, value_text};
-use crate::text::{excerpt, figure};
+use crate::text::{counted, excerpt, figure};
 
 /// Beyond these, a table keeps only baselines and the front.
 const MOST_ROWS: usize = 20;
@@ -87,7 +87,7 @@ fn table(ranking: &Ranking, group: &Group) -> Table {
     name_the_rows(&mut table, &shown);
     if shown.len() < group.entries.len() {
         let hidden = group.entries.len() - shown.len();
-        table.notes.push(format!("{hidden} slower setting(s) are in sweep.jsonl only."));
+        table.notes.push(format!("sweep.jsonl also has {}.", counted(hidden, "slower setting")));
     }
     table.commands = launch_lines(ranking, group);
     table
@@ -135,7 +135,7 @@ fn launch_lines(ranking: &Ranking, group: &Group) -> Vec<(String, String)> {
         let entry = &group.entries[index];
         // Where some repeats needed a fallback, that is the line which is known to start.
         let row = entry.rows.iter().max_by_key(|row| row.fallback.is_some())?;
-        Some((format!("{title}: {}", ranking.name(entry)), row.launch.clone()?))
+        Some((format!("{title} is {}", ranking.name(entry)), row.launch.clone()?))
     };
     winners.into_iter().filter(|_| group.entries.len() > 1).filter_map(line).collect()
 }

@@ -32,6 +32,7 @@ pub struct Server {
     http: Http,
     dialect: Dialect,
     model: Option<String>,
+    other_models: Option<String>,
     settings: Requests,
     requested_window: Option<u64>,
     counts_exactly: bool,
@@ -66,6 +67,7 @@ impl Server {
             http: found.http,
             dialect: found.dialect,
             model: found.model,
+            other_models: found.others,
             settings: settings.clone(),
             requested_window: None,
             counts_exactly: false,
@@ -184,7 +186,14 @@ impl Server {
                 began = opened.sent;
                 stream::read(self, request, opened, patience, watch).await
             }
-            Err(failure) => Err(failure),
+            Err(mut failure) => {
+                let others =
+                    self.other_models.as_ref().filter(|_| failure.http_status == Some(404));
+                failure
+                    .message
+                    .extend(others.map(|lines| format!("; the server lists these models:{lines}")));
+                Err(failure)
+            }
         };
         let (wall, ended_at) = (began.elapsed(), Utc::now());
 

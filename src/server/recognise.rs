@@ -11,6 +11,8 @@ pub struct Recognised {
     pub http: Http,
     pub dialect: Dialect,
     pub model: Option<String>,
+    /// The models that the server lists, a line each, if the chosen one is not among them.
+    pub others: Option<String>,
 }
 
 struct Listing {
@@ -39,7 +41,10 @@ pub async fn recognise(
     };
     // mlx-lm lists every model on its disk, and loads any that a request names.
     let model = if dialect == Dialect::MlxLm { model } else { listing.choose(&http, model)? };
-    Ok(Recognised { http, dialect, model })
+    let is_unlisted =
+        listing.ids().next().is_some() && listing.ids().all(|id| Some(id) != model.as_deref());
+    let others = is_unlisted.then(|| listing.lines(&http));
+    Ok(Recognised { http, dialect, model, others })
 }
 
 impl Listing {
@@ -106,14 +111,21 @@ impl Listing {
         }
     }
 
+    fn ids(&self) -> impl Iterator<Item = &str> {
+        self.models.iter().filter_map(|model| model["id"].as_str())
+    }
+
+    fn lines(&self, http: &Http) -> String {
+        self.ids().take(100).map(|id| format!("\n  {}", http.clean(id))).collect()
+    }
+
     fn choose(&self, http: &Http, asked: Option<String>) -> Result<Option<String>, Failure> {
-        let ids: Vec<_> = self.models.iter().filter_map(|model| model["id"].as_str()).collect();
+        let ids: Vec<_> = self.ids().collect();
         match (asked, ids.as_slice()) {
             (Some(asked), _) => Ok(Some(asked)),
             (None, [] | [_]) => Ok(ids.first().map(|&id| id.to_owned())),
             (None, _) => {
-                let lines: String =
-                    ids.iter().take(100).map(|id| format!("\n  {}", http.clean(id))).collect();
+                let lines = self.lines(http);
                 let message =
                     format!("the server has {} models; choose one with --model:{lines}", ids.len());
                 Err(Failure::new(FailureKind::ModelNotChosen, message))

@@ -5,6 +5,8 @@ use serde_json::{Map, Value, json};
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub messages: Vec<Value>,
+    /// Sent before the first message's text, though no part of what a client wrote.
+    pub nonce: Option<String>,
     pub max_tokens: u64,
     /// Asks the server not to end the reply early, where it can be asked.
     pub force_length: bool,
@@ -37,6 +39,18 @@ pub struct Rendered {
 impl Request {
     pub fn from_user(text: impl Into<String>) -> Self {
         Self { messages: vec![user_message(text)], ..Self::default() }
+    }
+
+    pub(super) fn messages_to_send(&self) -> Vec<Value> {
+        let mut messages = self.messages.clone();
+        match (&self.nonce, messages.first_mut().and_then(|first| first.get_mut("content"))) {
+            (Some(nonce), Some(Value::String(text))) => text.insert_str(0, nonce),
+            (Some(nonce), Some(Value::Array(parts))) => {
+                parts.insert(0, json!({"type": "text", "text": nonce}))
+            }
+            _ => {}
+        }
+        messages
     }
 
     /// What `--api completion` sends.

@@ -54,6 +54,7 @@ fn a_hybrid_model_on_an_old_build_is_broken_except_for_plain_turns() {
     .says(
         "The cache is broken: the server recomputes matching tokens in repeat, grow and regenerate",
     )
+    .says("The cache is on, so this is most likely a hybrid")
     .cache_rows();
     assert_verdict(row(&rows, "grow"), "lost", json!("server"));
     assert_verdict(row(&rows, "turn"), "full", json!(null));
@@ -121,6 +122,9 @@ fn switching_loses_on_an_old_build_or_in_a_shared_pool_and_only_informs() {
         .exits(1)
         .says("slots share one pool")
         .says("switch is not seen to keep its cache");
+    case.run("cache it --targets 1000 --patterns repeat")
+        .exits(1)
+        .says("switch was not among those run");
 }
 
 #[test]
@@ -229,7 +233,9 @@ fn forks_of_a_trained_model_agree() {
 
 #[test]
 fn a_clock_in_a_captured_system_prompt_is_charged_to_the_client() {
-    let case = Case::launching(&llama(9222, Model::Dense, "-c 16384 -np 1"));
+    // The second replay finds the first in the server's cache.
+    let server = Running::start(&llama(9222, Model::Dense, "-c 16384 -np 1"), &[]);
+    let case = Case::with_config(&format!("server = '{}'", server.url));
     let notes = |topic: &str| {
         (0..500)
             .map(|line| format!("Private note {line} is about {topic} {}.\n", line * 7))

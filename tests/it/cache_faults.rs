@@ -98,7 +98,9 @@ fn captured_requests_keep_their_key_order_and_their_pictures() {
     let body = json!({"tools": [{"z": 1, "a": 2}], "messages": [{"content": [picture, {"type": "text", "text": "What is it?"}], "role": "user"}]});
     case.write("batch.jsonl", json!({"custom_id": "1", "body": body}).to_string());
     case.run(&format!("cache {} --requests batch.jsonl", server.url));
-    let sent = server.generations().pop().unwrap().body;
+    let mut sent = server.generations().pop().unwrap().body;
+    let nonce = sent["messages"][0]["content"].as_array_mut().unwrap().remove(0);
+    assert!(nonce["text"].as_str().unwrap().starts_with("Run "));
     assert!(sent.to_string().starts_with(body.to_string().trim_end_matches('}')));
 }
 

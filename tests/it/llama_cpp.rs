@@ -228,7 +228,9 @@ fn gates_pass_and_fail() {
         Case::with_config(&format!("[expect]\n{limits}"))
             .run(&format!("run {} --targets 5000,8k --output-tokens 32", server.url))
     };
-    run("min_depth = '8k'\nmin_reuse = 0.99\nmin_decode_tps = 0.1").exits(0);
+    let ran = run("min_depth = '8k'\nmin_reuse = 0.99\nmin_decode_tps = 0.1").exits(0);
+    // Only the room for the reply is missing, which is no reason for a larger window.
+    assert!(!ran.says("Reached 8,156 tokens, where").stdout.contains("Start llama-server"));
     run("min_depth = 9000").exits(1).says("min_depth is not met: the run reached 8,156 tokens");
     run("min_decode_tps = 1e9").exits(1).says("min_decode_tps is not met");
     run("min_recall = 0.1").exits(1).says("recall was not measured");

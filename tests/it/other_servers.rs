@@ -23,6 +23,10 @@ fn ollama_climbs_past_its_default_window_by_estimate() {
         .exits(2)
         .says("choose one with --model")
         .says("other:latest");
+    case.run(&format!("run {} --model dens", server.url))
+        .exits(125)
+        .says("lists these models:")
+        .says("dense:latest");
     let ran = case
         .run(&format!("run {} --model dense --targets 5000,10000 --output-tokens 32", server.url))
         .exits(0)

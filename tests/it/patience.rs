@@ -20,7 +20,7 @@ fn a_429_or_503_is_tried_again_and_recorded() {
             _ => completion.send(),
         }
     });
-    let ran = server.run("--targets 3000").exits(0).says("turned away 2 time(s)");
+    let ran = server.run("--targets 3000").exits(0).says("turned away 2 times");
     let retries: Vec<_> = ran
         .samples()
         .iter()

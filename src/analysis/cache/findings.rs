@@ -2,6 +2,7 @@
 
 use super::rounding::Rounding;
 use super::{CacheRow, CacheStatus, Tried};
+use crate::analysis::bounds::is_well_short;
 use crate::analysis::reuse::Reuse;
 use crate::analysis::{Finding, Kind, advice};
 use crate::record::{
@@ -32,13 +33,14 @@ pub(super) fn add(plan: &CachePlan, visit: &Visit, tried: &Tried, rows: &mut [Ca
             .last()
             .is_some_and(|third| matches!(third.reuse, Some(Reuse::Full | Reuse::Rounded)));
     let unseen = tried.probes.iter().any(|(_, probe)| !probe.saw_rendered);
+    let advice = advice::lost_cache(server.dialect, visit);
     for row in rows.iter_mut() {
         let finding = match (row.blame, row.rounding, &row.difference) {
             (Some(Layer::Server), Some(rounding), _) => Some(rounded(rounding)),
             (Some(Layer::Server), ..) if third_hit => Some(
                 Kind::CacheRounded.with("The server stores a prefix only once it has come twice."),
             ),
-            (Some(Layer::Server), ..) => Some(by_server(row, server, unseen)),
+            (Some(Layer::Server), ..) => Some(by_server(row, server, unseen, &advice)),
             (Some(_), _, Some(difference)) => Some(upstream(row.pattern, difference)),
             _ => None,
         };
@@ -77,7 +79,7 @@ fn rounded(rounding: Rounding) -> Finding {
     })
 }
 
-fn by_server(row: &CacheRow, server: &Identity, unseen: bool) -> Finding {
+fn by_server(row: &CacheRow, server: &Identity, unseen: bool, advice: &str) -> Finding {
     let is_llama = server.dialect.is_llama_cpp();
     let remedy = match row.pattern {
         Pattern::Switch if is_llama && server.slots > Some(1) => {
@@ -89,7 +91,7 @@ fn by_server(row: &CacheRow, server: &Identity, unseen: bool) -> Finding {
         Pattern::Switch if server.dialect == Dialect::Ollama => "Raise OLLAMA_NUM_PARALLEL to keep more conversations.".into(),
         Pattern::Switch => "Its cache is too small to hold them all, or a gateway sent them to different replicas.".into(),
         Pattern::Restore => "The restored slot was of no use.".into(),
-        _ => advice::lost_cache(server.dialect),
+        _ => advice.to_owned(),
     };
     let seen = match unseen {
         true => {
@@ -178,7 +180,7 @@ fn shallower(tried: &Tried) -> Option<Finding> {
     let filled = fills
         .map(|(sample, _)| sample.depth())
         .max()
-        .filter(|&filled| applies && filled < tried.trial.depth / 10 * 9)?;
+        .filter(|&filled| applies && is_well_short(filled, tried.trial.depth))?;
     Some(Kind::Overflow.with(format!("The server's window leaves room for a context of only {} tokens, so the patterns ran there.", grouped(filled))))
 }
 
@@ -211,8 +213,12 @@ fn fork(last: &CacheRow) -> Option<Finding> {
         .max_probability_delta
         .filter(|&delta| delta > USUAL_DRIFT || fork.winners_match == Some(false))?;
     let winners = if fork.winners_match == Some(false) { ", and another token won" } else { "" };
+    let meaning = match delta > USUAL_DRIFT {
+        true => "That is more than batching explains, so doubt the cache.",
+        false => "The two were nearly tied, so that is no fault.",
+    };
     Some(Kind::AnswerChanged.with(format!(
-        "A probability moved by {} between a cold and a cached prompt{winners}.",
+        "A probability moved by {} between a cold and a cached prompt{winners}. {meaning}",
         figure(delta)
     )))
 }

@@ -30,7 +30,12 @@ impl CacheResult {
                 ));
             }
         }
+        let not_run: Vec<_> = (plan.expect.patterns.iter())
+            .filter(|&&pattern| visit.finished && rows.iter().all(|row| row.pattern != pattern))
+            .map(|pattern| gate::missed("patterns", format!("{pattern} was not among those run")))
+            .collect();
         if let Some(first) = rows.first_mut() {
+            first.findings.extend(not_run);
             first.findings.extend(
                 visit_findings::abandoned(visit)
                     .into_iter()

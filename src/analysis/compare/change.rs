@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::judge::MISSED_LIMIT;
+use crate::analysis::bounds::is_well_short;
 use crate::analysis::statistics::{Interval, Summary};
 use crate::record::{Gate, Metric, Pattern, Source, Subject};
 use crate::text::short_depth;
@@ -106,8 +107,14 @@ impl Change {
         self.name() + &self.at()
     }
 
+    /// The target, or the baseline's real depth where that fell well short of it.
+    pub fn shown_depth(&self) -> Option<u64> {
+        let target = self.depth?;
+        self.baseline.real_depth.filter(|&real| is_well_short(real, target)).or(Some(target))
+    }
+
     pub(super) fn at(&self) -> String {
-        self.depth.map_or(String::new(), |depth| format!(" at {}", short_depth(depth)))
+        self.shown_depth().map_or(String::new(), |depth| format!(" at {}", short_depth(depth)))
     }
 
     pub(super) fn pattern_name(&self) -> Option<String> {
@@ -127,7 +134,8 @@ impl Change {
         });
         let is_there = gate.depth.zip(self.depth).is_none_or(|(named, own)| named == own);
         // A row that could never fail must not pass a gate.
-        let is_too_shallow = self.extra_tokens.is_some() && self.depth <= Some(MISSED_LIMIT as u64);
+        let is_too_shallow =
+            self.extra_tokens.is_some() && self.shown_depth() <= Some(MISSED_LIMIT as u64);
         is_named && is_there && !is_too_shallow && self.not_comparable.is_none()
     }
 }

@@ -49,7 +49,9 @@ impl Story<'_> {
         // Beside a real loss, a small one is only its shallow end.
         let all_small = !rows.iter().any(|row| matches!(row.word, Word::Worse | Word::Better));
         let is_small_miss = |row: &Change| {
-            all_small && row.extra_tokens.is_some_and(|extra| extra.abs() > COUNT_NOISE)
+            all_small
+                && row.not_comparable.is_none()
+                && row.extra_tokens.is_some_and(|extra| extra.abs() > COUNT_NOISE)
         };
         let small_miss = |row: &Change| {
             format!(
@@ -59,7 +61,7 @@ impl Story<'_> {
         };
         let unlike = |row: &Change| {
             format!(
-                "The {} is not compared: {}",
+                "The row for {} is not compared: {}",
                 row.label(),
                 row.not_comparable.as_deref().unwrap_or_default()
             )

@@ -110,7 +110,7 @@ impl Story<'_> {
                 // Rounding must not claim more than the interval does.
                 let widest = share(((widest * 100.0).ceil() / 100.0).max(self.plan.tolerance));
                 format!(
-                    "no change against {baseline} is confirmed, and a slowdown of more than {widest} is ruled out (least sure: {})",
+                    "no change against {baseline} is confirmed, and a change for the worse of over {widest} is ruled out (least sure: {})",
                     row.label()
                 )
             }

@@ -2,9 +2,11 @@
 
 use super::change::{Change, Values, Word};
 use super::judge::{self, is_same_depth};
+use crate::analysis::bounds::is_well_short;
 use crate::analysis::statistics::Summary;
 use crate::analysis::{Finding, Kind};
 use crate::record::{Metric, Pattern, PatternCount, Side, Source, TrialOutcome};
+use crate::text::grouped;
 
 fn twin<'a>(row: &PatternCount, side: &'a Side) -> Option<&'a PatternCount> {
     side.patterns.iter().find(|other| {
@@ -17,10 +19,18 @@ pub fn changes(baseline: &Side, side: &Side) -> Vec<Change> {
     let pairs = baseline.patterns.iter().filter_map(|a| Some((a, twin(a, side)?)));
     let name = &side.series.name;
     let missed = pairs.filter_map(|(a, b)| {
-        let missed = |row: &PatternCount| value(row.missed_tokens as f64, row.inferred);
+        let missed = |row: &PatternCount| {
+            Some(Values {
+                real_depth: row.real_depth,
+                ..value(row.missed_tokens as f64, row.inferred)?
+            })
+        };
         let change = Change::new(name, Some(a.depth), Metric::MissedTokens, missed(a)?, missed(b)?);
         let mut change = Change { pattern: Some(a.pattern), case: a.case.clone(), ..change };
         change.extra_seconds = b.missed_seconds.zip(a.missed_seconds).map(|(b, a)| b - a);
+        change.not_comparable = unlike_depths(a, b).map(|[ours, theirs]| {
+            format!("{} was at {ours} tokens and {name} at {theirs}", baseline.series.name)
+        });
         judge::missed_tokens(&mut change, Some(a.expected_cache_n.min(b.expected_cache_n) as f64));
         Some(change)
     });
@@ -42,6 +52,14 @@ pub fn changes(baseline: &Side, side: &Side) -> Vec<Change> {
             })
         });
     missed.chain(wrong).collect()
+}
+
+/// Replies differ in length, so depths count as unlike only where a window has kept one short.
+fn unlike_depths(a: &PatternCount, b: &PatternCount) -> Option<[String; 2]> {
+    let (ours, theirs) = a.real_depth.zip(b.real_depth)?;
+    let lower = ours.min(theirs);
+    (is_well_short(lower, a.depth) && is_well_short(lower, ours.max(theirs)))
+        .then(|| [ours, theirs].map(grouped))
 }
 
 fn value(value: f64, inferred: bool) -> Option<Values> {

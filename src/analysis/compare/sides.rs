@@ -69,6 +69,7 @@ fn pattern_count(row: &CacheRow) -> Option<PatternCount> {
         pattern: row.pattern,
         case: row.case.clone(),
         depth: row.depth,
+        real_depth: row.effective_depth,
         expected_cache_n: expected,
         missed_tokens: row
             .missed_tokens

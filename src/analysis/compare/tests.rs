@@ -184,6 +184,7 @@ fn a_gate_narrows_the_verdict_and_is_unmet_without_a_row() {
 fn a_wrong_hit_is_a_regression_although_it_misses_less() {
     let sides = [("old", 900, false), ("new", 0, true)].map(|(name, missed_tokens, wrong_hit)| {
         let row = PatternCount {
+            real_depth: None,
             pattern: Pattern::Switch,
             case: None,
             depth: DEPTH,

@@ -127,6 +127,17 @@ fn too_long(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding>
             (Some(cut), ..) => Kind::Truncation.with(format!(
                 "The server cuts long prompts without saying so: {cut}.{result} {remedy}"
             )),
+            (_, Some(window), _)
+                if stage
+                    .ladder
+                    .targets
+                    .last()
+                    .and_then(|last| last.tokens())
+                    .is_some_and(|goal| row.reaches(goal, reply)) =>
+            {
+                Kind::Overflow
+                    .with(format!("The server's window is {} tokens.{result}", grouped(window)))
+            }
             (_, Some(window), _) => Kind::Overflow.with(format!(
                 "The server's window is {} tokens.{result} {remedy}",
                 grouped(window)
@@ -205,7 +216,7 @@ fn cache(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding> {
             grouped(expected)
         ),
     };
-    Some(kind.with(format!("{seen} {}", advice::lost_cache(server.dialect))))
+    Some(kind.with(format!("{seen} {}", advice::lost_cache(server.dialect, stage.visit))))
 }
 
 fn not_cold(stage: &Stage) -> Option<Finding> {

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::analysis::Finding;
+use crate::analysis::bounds::margin;
 use crate::analysis::ceiling::Ceiling;
 use crate::analysis::concurrency::Concurrent;
 use crate::analysis::rates::{self, Figure, Source, Spread};
@@ -74,6 +75,25 @@ pub struct StageRow {
 }
 
 impl StageRow {
+    pub fn working_depth(&self) -> Option<u64> {
+        let measured = self.effective_depth.filter(|_| self.status == Status::Ok);
+        self.ceiling.as_ref().map(|ceiling| ceiling.depth).or(measured)
+    }
+
+    /// Also if only the room for a reply of this length is missing.
+    pub fn reaches(&self, least: u64, reply: u64) -> bool {
+        let is_exact = self.sources.expected_cache_n == Some(Source::Server);
+        self.working_depth().is_some_and(|depth| {
+            match self.target_tokens.filter(|_| !self.shrunk) {
+                // An estimate lands within 1% of its target.
+                Some(target) => {
+                    depth >= least || (target >= least && depth >= target - target / 100)
+                }
+                None => depth + reply + 2 * margin(least, is_exact) >= least,
+            }
+        })
+    }
+
     /// The prefill on the way up from the stage before.
     pub fn climb_tps(&self) -> Option<Figure> {
         let (rate, seconds) = (self.prompt_per_second?, self.prompt_ms? / 1e3);

@@ -5,7 +5,7 @@ use crate::analysis::rates::{self, Batch, LEAST_TIMED_TOKENS};
 use crate::analysis::stage::{Stage, StageRow};
 use crate::analysis::{Finding, Kind};
 use crate::record::Reply;
-use crate::text::{duration, figure, grouped, percent};
+use crate::text::{counted, duration, figure, grouped, percent};
 
 const DISAGREEMENT: f64 = 0.1;
 /// Scheduling alone moves a time by this much, whatever its length.
@@ -95,8 +95,8 @@ fn retried(stage: &Stage) -> Option<Finding> {
     let (status, waited) =
         (retries.first()?.http_status, duration(retries.iter().map(|retry| retry.waited_s).sum()));
     let message = format!(
-        "Requests were turned away {} time(s), first with HTTP {status}, and sent again after {waited} in all.",
-        retries.len()
+        "Requests were turned away {}, first with HTTP {status}, and sent again after {waited} in all.",
+        counted(retries.len(), "time")
     );
     Some(Kind::Retried.with(format!("{message} Only the last try is timed.")))
 }

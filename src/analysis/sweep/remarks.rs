@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::verdict::job;
 use super::{Ranking, Set, SweepRow};
 use crate::analysis::{Finding, Kind};
-use crate::text::{excerpt, sentence};
+use crate::text::{counted, excerpt, sentence};
 
 /// The logs of further failures are left to `sweep.jsonl`.
 const MOST_LOGS: usize = 3;
@@ -64,8 +64,8 @@ impl Ranking<'_> {
             .flat_map(|(_, row)| &row.error)
             .collect();
         Some(format!(
-            "{} row(s) carry an error beside their figures and are left out. The first says: {}",
-            errors.len(),
+            "Left out for an error beside the figures: {}. The first says: {}",
+            counted(errors.len(), "row"),
             excerpt(errors.first()?, 70)
         ))
     }

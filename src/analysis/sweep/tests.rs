@@ -56,7 +56,7 @@ fn each_batch_has_its_own_fastest_and_cheapest() {
         ranking.remarks(),
         [
             "steps=5 failed every time. Out of memory.",
-            "1 row(s) carry an error beside their figures and are left out. The first says: another job"
+            "Left out for an error beside the figures: 1 row. The first says: another job"
         ]
     );
 }

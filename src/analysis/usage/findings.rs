@@ -58,7 +58,7 @@ fn busy(visit: &Visit) -> Option<Finding> {
     let at_rest = visit.telemetry.iter().flat_map(|batch| &batch.at_rest);
     let busy = at_rest.filter(|gpu| gpu.is_busy()).map(|gpu| gpu.index).collect();
     Some(Kind::GpuBusy.with(format!(
-        "Other work kept {} busy before the first request. It slows the server and counts in the energy; stop it, or choose the server's GPUs with --gpus.",
+        "Other work kept {} busy before the first request. It slows the server and counts in the energy; stop it, or if the server does not use that GPU, leave it out of --gpus.",
         named(&busy)?
     )))
 }

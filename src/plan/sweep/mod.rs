@@ -26,10 +26,10 @@ const NO_SWEEP: &str = r#"there is no [sweep] to run; name its file with --confi
   baseline = { chunk = 512 }
   grid = { chunk = [256, 1024, 2048], concurrency = [1, 4] }"#;
 
-pub fn resolve(flags: &PlanFlags, shard: Option<Shard>, file: &File) -> Result<Plan> {
+pub fn resolve(flags: &PlanFlags, mut shard: Option<Shard>, file: &File) -> Result<Plan> {
     let table = file.sweep.as_ref().context(NO_SWEEP)?;
-    let candidates =
-        settings::of(table, flags.concurrency.map(usize::from), shard).context("in [sweep]")?;
+    let candidates = settings::of(table, flags.concurrency.map(usize::from), shard.as_mut())
+        .context("in [sweep]")?;
     ensure!(
         candidates.len() <= MOST_SETTINGS,
         "{} settings are too many for one run, which takes {}; use fewer values, `skip` or --shard",
@@ -65,7 +65,11 @@ pub fn variants_in(file: &File) -> Vec<Variant> {
 pub fn parse_shard(typed: &str) -> Result<Shard> {
     let numbers = || {
         let (number, count) = typed.split_once('/')?;
-        Some(Shard { number: number.trim().parse().ok()?, count: count.trim().parse().ok()? })
+        Some(Shard {
+            number: number.trim().parse().ok()?,
+            count: count.trim().parse().ok()?,
+            in_use: None,
+        })
     };
     numbers()
         .filter(|shard| (1..=shard.count).contains(&shard.number))

@@ -25,7 +25,7 @@ pub struct Candidate {
 pub fn of(
     table: &SweepTable,
     streams: Option<usize>,
-    shard: Option<Shard>,
+    shard: Option<&mut Shard>,
 ) -> Result<Vec<Candidate>> {
     let line = table.launch.as_deref().context("`launch` is missing; give the server's line")?;
     let launch = Template::new(from_table("", &table.server(line))?);
@@ -115,14 +115,15 @@ fn check_names(table: &SweepTable, launch: &Template, baseline: Option<&Template
 }
 
 /// Deals whole launches out in turn, so that every share gets some of each part of the grid.
-fn share<T>(pairs: Vec<(Candidate, T)>, shard: Option<Shard>) -> Result<Vec<(Candidate, T)>> {
-    let Some(Shard { number, count }) = shard else { return Ok(pairs) };
+fn share<T>(pairs: Vec<(Candidate, T)>, shard: Option<&mut Shard>) -> Result<Vec<(Candidate, T)>> {
+    let Some(&mut Shard { number, count, ref mut in_use }) = shard else { return Ok(pairs) };
     let launches = by_launch(pairs.into_iter(), |(candidate, _)| candidate);
     ensure!(
         number <= launches.len(),
         "shard {number}/{count} is empty: there are {} launches to share, so use no more shards",
         launches.len()
     );
+    *in_use = Some(count.min(launches.len()));
     Ok(launches.into_iter().skip(number - 1).step_by(count).flatten().collect())
 }
 

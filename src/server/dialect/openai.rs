@@ -20,7 +20,7 @@ pub fn prompt_fields(server: &Server, request: &Request) -> Map<String, Value> {
     let mut fields = request.fields.clone();
     fields.extend(model_field(server));
     match server.settings.api {
-        Api::Chat => fields.insert("messages".into(), request.messages.clone().into()),
+        Api::Chat => fields.insert("messages".into(), request.messages_to_send().into()),
         Api::Completion => fields.insert("prompt".into(), request.plain_text().into()),
     };
     fields
