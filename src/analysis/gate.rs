@@ -1,7 +1,7 @@
 //! `[expect]`: limits that a run must meet. An unknown value never passes.
 
 use super::reuse::Reuse;
-use super::stage::{StageRow, Status};
+use super::stage::{self, StageRow, Status};
 use super::{Finding, Kind};
 use crate::record::Plan;
 use crate::text::{figure, grouped, percent};
@@ -34,9 +34,7 @@ pub fn missed(key: &str, seen: impl AsRef<str>) -> Finding {
 }
 
 fn depth(least: u64, reply: u64, rows: &[StageRow]) -> Option<Finding> {
-    // A ceiling set by wrong answers overrules the stages above it.
-    let deepest = rows.iter().rev().find_map(|row| Some((row, row.working_depth()?)));
-    match deepest {
+    match stage::deepest(rows).and_then(|row| Some((row, row.working_depth()?))) {
         Some((row, _)) if row.reaches(least, reply) => None,
         Some((_, depth)) => Some(missed(
             "min_depth",

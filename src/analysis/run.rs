@@ -63,12 +63,10 @@ fn headline(record: &Record, rows: &[StageRow]) -> String {
     };
     let goal = record.run.plan.ladder.targets.last().copied().unwrap_or(Target::MAX);
     let reply = record.run.plan.ladder.output_tokens;
-    let all_reach = |goal| {
-        rows.iter()
-            .filter(|row| row.target_tokens == Some(goal))
-            .all(|row| row.reaches(goal, reply))
-    };
-    let is_there = goal.tokens().is_some_and(all_reach);
+    let is_there = goal.tokens().is_some_and(|goal| {
+        let mut rounds = rows.chunk_by(|a, b| a.round == b.round);
+        rounds.all(|round| stage::deepest(round).is_some_and(|row| row.reaches(goal, reply)))
+    });
     let reached = match (
         goal,
         rows.iter().filter_map(|row| row.ceiling.as_ref()).map(|ceiling| ceiling.depth).min(),
@@ -77,7 +75,7 @@ fn headline(record: &Record, rows: &[StageRow]) -> String {
             format!("The deepest prompt that works has {} tokens", grouped(ceiling))
         }
         (Target::Tokens(goal), _)
-            if (top.shrunk && !is_there) || top.target_tokens != Some(goal) =>
+            if !is_there && (top.shrunk || top.target_tokens != Some(goal)) =>
         {
             format!("Reached {}", short_of(depth, goal))
         }

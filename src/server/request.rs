@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub messages: Vec<Value>,
-    /// Sent before the first message's text, though no part of what a client wrote.
-    pub nonce: Option<String>,
+    /// For a prompt that someone else wrote. It is added only on the way out.
+    pub nonce: Option<u32>,
     pub max_tokens: u64,
     /// Asks the server not to end the reply early, where it can be asked.
     pub force_length: bool,
@@ -43,14 +43,29 @@ impl Request {
 
     pub(super) fn messages_to_send(&self) -> Vec<Value> {
         let mut messages = self.messages.clone();
-        match (&self.nonce, messages.first_mut().and_then(|first| first.get_mut("content"))) {
-            (Some(nonce), Some(Value::String(text))) => text.insert_str(0, nonce),
-            (Some(nonce), Some(Value::Array(parts))) => {
-                parts.insert(0, json!({"type": "text", "text": nonce}))
-            }
-            _ => {}
+        // Not a part of its own: some templates render only a message's first part.
+        let first_text =
+            messages.iter_mut().find_map(|message| match message.get_mut("content")? {
+                Value::Array(parts) => parts.iter_mut().find_map(|part| part.get_mut("text")),
+                text => Some(text).filter(|text| text.is_string()),
+            });
+        if let (Some(nonce), Some(Value::String(text))) = (self.nonce, first_text) {
+            text.insert_str(0, &format!("Run {nonce:08x}.\n\n"));
         }
         messages
+    }
+
+    /// Some templates put the tools first, so the nonce leads those too.
+    pub(super) fn fields_to_send(&self) -> Map<String, Value> {
+        let mut fields = self.fields.clone();
+        let tools = fields.get_mut("tools").and_then(Value::as_array_mut);
+        if let Some((nonce, tools)) = self.nonce.zip(tools.filter(|tools| !tools.is_empty())) {
+            let name = format!("run_{nonce:08x}");
+            let parameters = json!({"type": "object", "properties": {}});
+            let function = json!({"name": name, "description": name, "parameters": parameters});
+            tools.insert(0, json!({"type": "function", "function": function}));
+        }
+        fields
     }
 
     /// What `--api completion` sends.

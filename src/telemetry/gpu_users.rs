@@ -7,9 +7,9 @@ use sysinfo::{Pid, ProcessRefreshKind};
 use super::machine::{all_processes, family};
 use super::place::starts_containers;
 
-/// How the names of device files begin: NVIDIA's, Jetson's, ROCm's, Vulkan's and WSL's. Their
+/// The names of device files: NVIDIA's, Jetson's, ROCm's, Vulkan's and WSL's. Their
 /// folder may not be `/dev`, as in a driver's container.
-const DEVICES: [&str; 5] = ["nvidia", "nvmap", "kfd", "renderD", "dxg"];
+const DEVICES: [&str; 7] = ["nvidia", "nvidiactl", "nvidia-uvm", "nvmap", "kfd", "renderD", "dxg"];
 
 /// True only if each of these processes and their descendants can be looked into, which takes
 /// Linux, and none has a GPU open.
@@ -32,7 +32,7 @@ fn has_a_gpu_open(pid: Pid) -> io::Result<bool> {
             target => target?,
         };
         let name = target.file_name().unwrap_or_default().to_string_lossy();
-        if DEVICES.iter().any(|device| name.starts_with(device)) {
+        if DEVICES.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit())) {
             return Ok(true);
         }
     }

@@ -304,7 +304,7 @@ fn a_template_that_changes_the_top_of_the_prompt_loses_everything() {
 fn interleaved_documents_are_each_held_against_their_own_last_request() {
     let line = llama(9222, Model::Dense, "-c 8192 -np 1 --no-cache-prompt");
     let case = Case::with_config(&format!(
-        "[expect]\npatterns = ['replay']\n[servers.it]\nlaunch = {line:?}"
+        "[expect]\npatterns = ['replay', 'turn']\n[servers.it]\nlaunch = {line:?}"
     ));
     let request = |(topic, question): (&str, &str)| {
         let notes: String = (0..500)
@@ -324,6 +324,7 @@ fn interleaved_documents_are_each_held_against_their_own_last_request() {
         .says("The server loses the cache in 2 of 4 requests")
         .cache_rows();
     assert_verdict(&rows[2], "lost", json!("server"));
+    assert!(!json!(rows).to_string().contains("not among those run"));
 }
 
 #[test]

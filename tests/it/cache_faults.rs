@@ -99,8 +99,10 @@ fn captured_requests_keep_their_key_order_and_their_pictures() {
     case.write("batch.jsonl", json!({"custom_id": "1", "body": body}).to_string());
     case.run(&format!("cache {} --requests batch.jsonl", server.url));
     let mut sent = server.generations().pop().unwrap().body;
-    let nonce = sent["messages"][0]["content"].as_array_mut().unwrap().remove(0);
-    assert!(nonce["text"].as_str().unwrap().starts_with("Run "));
+    let own_tool = sent["tools"].as_array_mut().unwrap().remove(0);
+    let nonce = own_tool["function"]["name"].as_str().unwrap().strip_prefix("run_").unwrap();
+    let text = &mut sent["messages"][0]["content"][1]["text"];
+    *text = text.as_str().unwrap().strip_prefix(&format!("Run {nonce}.\n\n")).unwrap().into();
     assert!(sent.to_string().starts_with(body.to_string().trim_end_matches('}')));
 }
 

@@ -119,13 +119,15 @@ fn a_smaller_window_is_a_lower_depth_and_the_order_typed_names_the_baseline() {
 }
 
 #[test]
-fn a_pattern_that_a_small_window_kept_shallow_is_not_compared() {
-    let [large, small] = ["-c 8192", "-c 3584 --no-cache-prompt"]
-        .map(|flags| quoted(llama(9222, Model::Dense, flags)));
-    let ran = Case::new()
-        .run(&format!("compare --launch {large} --launch {small} --patterns grow --targets 6000"));
-    let result = ran.exits(125).says("A was at 6,512 tokens and B at 2,896").json("compare.json");
-    assert_eq!(change(&result, "missed_tokens")["gated"], false);
+fn a_pattern_that_a_small_window_kept_shallow_can_fail_a_side_but_not_clear_it() {
+    let against_a_large_window = |flags| {
+        let [large, small] = ["-c 8192", flags].map(|it| quoted(llama(9222, Model::Dense, it)));
+        Case::new().run(&format!(
+            "compare --launch {large} --launch {small} --patterns grow --targets 6000"
+        ))
+    };
+    against_a_large_window("-c 3584").exits(125).says("A was at 6,512 tokens and B at 2,896");
+    against_a_large_window("-c 3584 --no-cache-prompt").exits(1).says("at 2,896).");
 }
 
 #[test]

@@ -175,7 +175,8 @@ fn a_port_that_a_forwarder_holds_is_not_charged_with_this_machines_gpus() {
 #[test]
 fn a_server_that_has_no_gpu_open_is_not_charged_with_one() {
     let (gpu, case) = (StandIn::new(WORKING), Case::new());
-    let server = Running::start(&llama(9222, Model::Dense, "-c 4096"), &[]);
+    let flags = format!("-c 4096 --log-file {}", quoted(case.path("nvidia-model.log")));
+    let server = Running::start(&llama(9222, Model::Dense, &flags), &[]);
     let ran = gpu.run(&case, &format!("run {} {BRIEF}", server.url)).exits(0);
     let ran = ran.says("has none of this machine's GPUs open").says("--telemetry local");
     let row = &ran.stages()[0];

@@ -30,12 +30,16 @@ impl CacheResult {
                 ));
             }
         }
+        // One file may serve both a replay and the built-in patterns.
+        let chosen = plan.cache.as_ref().map_or(&[][..], |cache| &cache.patterns);
         let not_run: Vec<_> = (plan.expect.patterns.iter())
-            .filter(|&&pattern| visit.finished && rows.iter().all(|row| row.pattern != pattern))
+            .filter(|&&pattern| {
+                pattern != Pattern::Replay && !chosen.is_empty() && !chosen.contains(&pattern)
+            })
             .map(|pattern| gate::missed("patterns", format!("{pattern} was not among those run")))
             .collect();
         if let Some(first) = rows.first_mut() {
-            first.findings.extend(not_run);
+            first.findings.extend(not_run.into_iter().filter(|_| visit.finished));
             first.findings.extend(
                 visit_findings::abandoned(visit)
                     .into_iter()

@@ -107,10 +107,15 @@ impl Change {
         self.name() + &self.at()
     }
 
-    /// The target, or the baseline's real depth where that fell well short of it.
+    /// The target, or the lesser real depth where that fell well short of it.
     pub fn shown_depth(&self) -> Option<u64> {
         let target = self.depth?;
-        self.baseline.real_depth.filter(|&real| is_well_short(real, target)).or(Some(target))
+        [self.baseline.real_depth, self.candidate.real_depth]
+            .into_iter()
+            .flatten()
+            .min()
+            .filter(|&real| is_well_short(real, target))
+            .or(Some(target))
     }
 
     pub(super) fn at(&self) -> String {

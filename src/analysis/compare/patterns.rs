@@ -28,10 +28,22 @@ pub fn changes(baseline: &Side, side: &Side) -> Vec<Change> {
         let change = Change::new(name, Some(a.depth), Metric::MissedTokens, missed(a)?, missed(b)?);
         let mut change = Change { pattern: Some(a.pattern), case: a.case.clone(), ..change };
         change.extra_seconds = b.missed_seconds.zip(a.missed_seconds).map(|(b, a)| b - a);
-        change.not_comparable = unlike_depths(a, b).map(|[ours, theirs]| {
-            format!("{} was at {ours} tokens and {name} at {theirs}", baseline.series.name)
-        });
         judge::missed_tokens(&mut change, Some(a.expected_cache_n.min(b.expected_cache_n) as f64));
+        // A loss at a lesser depth is still a loss, but a hit there clears nothing.
+        let loser = match change.word {
+            Word::Worse => b.real_depth,
+            Word::Better => a.real_depth,
+            _ => None,
+        };
+        let depths = unlike_depths(a, b).filter(|&(ours, theirs)| loser != Some(ours.min(theirs)));
+        change.not_comparable = depths.map(|(ours, theirs)| {
+            format!(
+                "{} was at {} tokens and {name} at {}",
+                baseline.series.name,
+                grouped(ours),
+                grouped(theirs)
+            )
+        });
         Some(change)
     });
     // The pattern has already made sure of a wrong hit, so one is enough.
@@ -55,11 +67,11 @@ pub fn changes(baseline: &Side, side: &Side) -> Vec<Change> {
 }
 
 /// Replies differ in length, so depths count as unlike only where a window has kept one short.
-fn unlike_depths(a: &PatternCount, b: &PatternCount) -> Option<[String; 2]> {
+fn unlike_depths(a: &PatternCount, b: &PatternCount) -> Option<(u64, u64)> {
     let (ours, theirs) = a.real_depth.zip(b.real_depth)?;
     let lower = ours.min(theirs);
     (is_well_short(lower, a.depth) && is_well_short(lower, ours.max(theirs)))
-        .then(|| [ours, theirs].map(grouped))
+        .then_some((ours, theirs))
 }
 
 fn value(value: f64, inferred: bool) -> Option<Values> {

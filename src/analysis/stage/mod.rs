@@ -53,6 +53,11 @@ pub fn rows(record: &Record, id: VisitId) -> Vec<StageRow> {
     rows
 }
 
+/// Of one visit's rows. A ceiling set by wrong answers overrules the stages above it.
+pub fn deepest(rows: &[StageRow]) -> Option<&StageRow> {
+    rows.iter().rfind(|row| row.working_depth().is_some())
+}
+
 impl<'a> Stage<'a> {
     pub fn new(ladder: &'a Ladder, visit: &'a Visit, bounds: &'a Bounds, index: usize) -> Self {
         let climb = bounds.landing(visit, index);

@@ -27,8 +27,8 @@ const OWN_FIELDS: [&str; 8] = [
 pub async fn run(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
     let Some(capture) = bench.driver.capture else { return Ok(()) };
     // The server may still hold this very traffic, which would hide every loss.
-    let nonce = bench.executor.composer.opening("replay");
-    let captured = |index| capture.body(index).map(|body| request_of(body, &nonce));
+    let nonce = rand::random();
+    let captured = |index| capture.body(index).map(|body| request_of(body, nonce));
     let mut lineage = Lineage::default();
     let mut last: Option<(usize, Turn)> = None;
     for index in 0..capture.count() {
@@ -66,14 +66,14 @@ pub async fn run(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
     Ok(())
 }
 
-fn request_of(mut fields: Map<String, Value>, nonce: &str) -> Request {
+fn request_of(mut fields: Map<String, Value>, nonce: u32) -> Request {
     fields.retain(|name, _| !OWN_FIELDS.contains(&name.as_str()));
     let messages = match fields.get_mut("messages").map(Value::take) {
         Some(Value::Array(messages)) => messages,
         _ => Vec::new(),
     };
     // A single token never enters the cache, so no reply of ours stands in the captured one's way.
-    Request { messages, nonce: Some(nonce.to_owned()), fields, max_tokens: 1, ..Request::default() }
+    Request { messages, nonce: Some(nonce), fields, max_tokens: 1, ..Request::default() }
 }
 
 fn unrendered(request: Request, prompt_tokens: u64) -> Turn {

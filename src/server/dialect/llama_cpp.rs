@@ -1,13 +1,20 @@
 //! llama.cpp, its router, and ik_llama.cpp.
 
+use std::time::Duration;
+
+use futures_util::future::join_all;
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::{SlotAction, Tokens, Wire, object, openai, seconds, string};
 use crate::record::{Api, Drafts, Failure, Identity, MOST_STREAMS};
 use crate::server::stream::Reading;
 use crate::server::{Isolation, Rendered, Request, Server};
+
+/// Without `/slots`, a busy slot shows only in that it does not answer.
+const SLOT_PATIENCE: Duration = Duration::from_secs(3);
 
 pub fn extend(wire: &mut Wire, request: &Request) {
     wire.optional.insert("return_progress".into(), true.into());
@@ -125,17 +132,17 @@ pub async fn empty_slots(server: &Server) {
         |slot: &Value| slot["is_processing"] != true && !slot["id_task"].is_null();
     let stale = (0..count.min(MOST_STREAMS) as usize)
         .filter(|&id| slots.get(id).is_none_or(is_idle_and_used));
-    // Erasing a slot needs --slot-save-path, so a word replaces its content. The first time, that
-    // word may land behind a slot that is still full.
-    for id in stale.clone().chain(stale) {
+    // Erasing a slot needs --slot-save-path, so a word replaces its content.
+    let overwrite = async |id| {
         let mut body = openai::model_field(server);
         body.extend(object(
             json!({"prompt": "Hello", "n_predict": 1, "cache_prompt": false, "id_slot": id}),
         ));
-        let sent = server.http.fetch(server.http.url("/completion"), Some(&body.into())).await;
-        // A server that is this unwell says so again in the warm-up.
-        if sent.is_err_and(|failure| failure.http_status != Some(500)) {
-            return;
-        }
-    }
+        let body = body.into();
+        let sent = server.http.fetch(server.http.url("/completion"), Some(&body));
+        timeout(SLOT_PATIENCE, sent).await.is_ok().then_some(id)
+    };
+    let emptied = join_all(stale.map(&overwrite)).await;
+    // The first time, the word may land behind a slot that is still full.
+    join_all(emptied.into_iter().flatten().map(&overwrite)).await;
 }

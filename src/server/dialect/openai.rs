@@ -17,7 +17,7 @@ pub fn model_field(server: &Server) -> Map<String, Value> {
 
 /// The model and the prompt, as both generating and tokenizing take them.
 pub fn prompt_fields(server: &Server, request: &Request) -> Map<String, Value> {
-    let mut fields = request.fields.clone();
+    let mut fields = request.fields_to_send();
     fields.extend(model_field(server));
     match server.settings.api {
         Api::Chat => fields.insert("messages".into(), request.messages_to_send().into()),

@@ -80,8 +80,8 @@ fn read(device: &Device, gpu: &nvml_wrapper::Device) -> Gpu {
         utilization_percent: gpu.utilization_rates().ok().map(|rates| rates.gpu.into()),
         temperature_c: gpu.temperature(TemperatureSensor::Gpu).ok().map(f64::from),
         clock_mhz: gpu.clock_info(Clock::SM).ok().map(f64::from),
-        power_w: gpu.power_usage().ok().map(watts),
-        instant_power_w: instant_milliwatts(gpu).map(watts),
+        power_w: gpu.power_usage().ok().and_then(watts),
+        instant_power_w: instant_milliwatts(gpu).and_then(watts),
         throttle_reasons: gpu.current_throttle_reasons().ok().map(|reasons| reasons.bits()),
     };
     Gpu { device: device.clone(), state, counter_j: None }
@@ -95,6 +95,7 @@ fn instant_milliwatts(gpu: &nvml_wrapper::Device) -> Option<u32> {
     }
 }
 
-fn watts(milliwatts: u32) -> f64 {
-    f64::from(milliwatts) / 1e3
+/// No GPU that answers draws nothing.
+fn watts(milliwatts: u32) -> Option<f64> {
+    (milliwatts > 0).then(|| f64::from(milliwatts) / 1e3)
 }
