@@ -1,6 +1,6 @@
 //! The server setting to change, in each server's own words.
 
-use crate::record::{Dialect, Identity, Reply, Sample, Visit};
+use crate::record::{Dialect, Identity, Sample, Visit};
 use crate::text::grouped;
 
 /// More cached tokens than a template alone accounts for.
@@ -52,10 +52,28 @@ pub fn cached_count(dialect: Dialect) -> &'static str {
     }
 }
 
-pub fn lost_cache(dialect: Dialect, visit: &Visit) -> String {
-    let was_a_hit = |reply: &Reply| reply.cached_tokens > Some(LEAST_HIT);
-    let is_on =
-        visit.samples.iter().chain(&visit.probes).filter_map(Sample::accepted).any(was_a_hit);
+pub fn more_conversations(server: &Identity) -> &'static str {
+    match server.dialect {
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp if server.slots > Some(1) => {
+            "Its slots share one pool, in which conversations evict each other: raise -c to hold them all, or use -np 1 so that --cache-ram keeps the idle ones."
+        }
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp => {
+            "Give it more slots with -np, or use a build with --cache-ram and raise that."
+        }
+        Dialect::Ollama => "Raise OLLAMA_NUM_PARALLEL to keep more conversations.",
+        _ => {
+            "Its cache is too small to hold them all, or a gateway sent them to different replicas."
+        }
+    }
+}
+
+pub fn has_hit(visit: &Visit) -> bool {
+    let mut replies = visit.samples.iter().chain(&visit.probes).filter_map(Sample::accepted);
+    replies.any(|reply| reply.cached_tokens > Some(LEAST_HIT))
+}
+
+/// `is_on` says that some other request has hit the cache.
+pub fn lost_cache(dialect: Dialect, is_on: bool) -> String {
     let own = match dialect {
         _ if is_on && dialect.is_llama_cpp() => {
             return "The cache is on, so this is most likely a hybrid or sliding-window model, which can rewind only to a checkpoint. Try more --ctx-checkpoints, --swa-full or a newer build.".into();

@@ -1,13 +1,13 @@
-//! Rates of several streams, over the time in which all of them decode.
+//! Rates of several streams: decode while all of them decode, and prefill until then.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::rates::{LEAST_TIMED_TOKENS, Source, Spread};
+use super::rates::{self, Figure, LEAST_TIMED_TOKENS, Source, Spread, is_long_prefill};
 use super::reuse::{Reuse, classify};
 use super::stage::Stage;
 use super::{Finding, Kind};
-use crate::record::Sample;
+use crate::record::{Moments, Sample, Span};
 use crate::text::counted;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -16,6 +16,8 @@ pub struct Concurrent {
     /// Null if the streams never all decoded at once.
     pub per_stream_tps: Option<Spread>,
     pub total_tps: Option<Spread>,
+    /// Of all streams together.
+    pub climb_tps: Option<f64>,
 }
 
 impl Concurrent {
@@ -26,7 +28,15 @@ impl Concurrent {
             stage.timed.iter().filter_map(|(sample, _)| sample.streams().map(rate).sum()).collect();
         let spread =
             |share: f64| Spread::of(totals.iter().map(|total| Source::Client.of(total / share)));
-        Some(Self { streams, per_stream_tps: spread(streams as f64), total_tps: spread(1.0) })
+        let is_long = |computed: Figure| is_long_prefill(computed.value);
+        let climb = stage.climb.filter(|climb| stage.reuse.computed(climb).is_some_and(is_long));
+        let climb_tps = climb.and_then(|climb| prefill_rate(stage, climb)).map(|rate| rate.value);
+        Some(Self {
+            streams,
+            per_stream_tps: spread(streams as f64),
+            total_tps: spread(1.0),
+            climb_tps,
+        })
     }
 
     pub fn findings(&self, stage: &Stage) -> Vec<Finding> {
@@ -51,12 +61,30 @@ impl Concurrent {
         };
         let evicted = streams().any(|stream| matches!(verdict(stream), Some(Reuse::Lost | Reuse::Partial))).then(|| {
             Kind::CacheLost.with(format!(
-                "With {} contexts at once, one lost its cached prefix. They evict each other unless the server's cache holds them all.",
+                "With {} contexts at once, at least one lost its cached prefix. They evict each other unless the server's cache holds them all.",
                 self.streams
             ))
         });
         queued.into_iter().chain(evicted).collect()
     }
+}
+
+/// Until the last stream's first token. One stream's own time depends on its place in the queue.
+pub fn first_token_seconds(sample: &Sample) -> Option<Figure> {
+    sample
+        .streams()
+        .try_for_each(|stream| rates::first_token_seconds(stream.accepted()?).map(drop))?;
+    let Moments { start, decoding, .. } = Moments::of(sample);
+    Some(Source::Client.of(Span { from: start, to: decoding?.from }.seconds()))
+}
+
+/// The tokens that all streams computed, over that time.
+pub fn prefill_rate(stage: &Stage, sample: &Sample) -> Option<Figure> {
+    let seconds = first_token_seconds(sample).filter(|seconds| seconds.value > 0.0)?;
+    let mut computed = sample.streams().map(|stream| stage.reuse.computed(stream));
+    computed.try_fold(seconds.source.of(0.0), |sum, own| {
+        Some(sum.source.max(own?.source).of(sum.value + own?.value / seconds.value))
+    })
 }
 
 fn rate(stream: &Sample) -> Option<f64> {

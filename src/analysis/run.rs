@@ -1,5 +1,7 @@
 //! The result of `ctxdive run`: its rows, and the one sentence that leads them.
 
+use super::bounds::is_well_short;
+use super::rates::median;
 use super::reuse::Reuse;
 use super::stage::{self, StageRow, Status};
 use super::{Kind, Outcome, gate};
@@ -95,12 +97,16 @@ fn headline(record: &Record, rows: &[StageRow]) -> String {
         (has(rows, Kind::Truncation), "the server cuts longer prompts"),
         (has(rows, Kind::Overflow) && !is_there, "the server's window is too small"),
     ];
-    let mut headline = match (fell_short.iter().find(|(happened, _)| *happened), top.decode_tps) {
+    let rounds = rows.iter().filter(|row| {
+        row.stage == top.stage && row.effective_depth.is_some_and(|own| !is_well_short(own, depth))
+    });
+    let decode = median(rounds.filter_map(|row| Some(row.decode_tps?.median)));
+    let mut headline = match (fell_short.iter().find(|(happened, _)| *happened), decode) {
         (Some((_, why)), _) => format!("{reached}: {why}."),
         (None, Some(decode))
             if top.ceiling.as_ref().is_none_or(|ceiling| ceiling.depth == depth) =>
         {
-            format!("{reached}, where decode runs at {} tok/s.", figure(decode.median))
+            format!("{reached}, where decode runs at {} tok/s.", figure(decode))
         }
         _ => format!("{reached}."),
     };

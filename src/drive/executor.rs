@@ -1,5 +1,7 @@
 //! Sends requests, and makes a sample of whatever happens to each.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
 use chrono::Utc;
 use futures_util::future::join_all;
@@ -9,8 +11,12 @@ use super::pace::Pace;
 use super::verify::{self, Prediction, Verifier, is_right};
 use super::witness::Witness;
 use super::{Driver, Stop, overlap};
+use crate::analysis::reuse::FULL_MISS;
 use crate::record::{Event, Failure, FailureKind, Note, Role, Sample, Sent, Size, Step, VisitId};
 use crate::server::{Exchange, Output, Request, Server};
+
+/// llama.cpp finds a prompt's slot only if that holds a tenth of it. This many times is safely less.
+pub const JUMP: u64 = 8;
 
 pub struct Executor<'a> {
     driver: &'a Driver<'a>,
@@ -106,7 +112,11 @@ impl<'a> Executor<'a> {
         }
         // The stream that fared worst speaks for the step.
         samples.sort_by_key(|sample| {
-            sample.failure.as_ref().map_or(2, |failure| u8::from(failure.kind.is_too_long()))
+            let failure =
+                sample.failure.as_ref().map_or(2, |failure| u8::from(failure.kind.is_too_long()));
+            let cached = sample.accepted().and_then(|reply| reply.cached_tokens);
+            let missed = cached.map(|cached| sample.sent.expected_cache_n.saturating_sub(cached));
+            (failure, Reverse(missed.filter(|&missed| missed > FULL_MISS)))
         });
         let peers = samples.split_off(1);
         self.witness.keep(Sample { peers, ..samples.remove(0) }).await
@@ -120,12 +130,15 @@ impl<'a> Executor<'a> {
             .visit(self.id, |visit| visit.identity.as_ref()?.slots)
             .unwrap_or(1)
             .max(1);
+        // Unpinned, a jump lands in another slot and loses the prefix. But newer builds move
+        // idle streams out to host memory, and bring one back only for a request that is not pinned.
+        let is_a_jump = composed.sent.expected_cache_n * JUMP < composed.sent.tokens;
+        let is_pinned = is_a_jump || self.driver.plan.variants[self.id.variant].concurrency == 1;
         let request = Request {
             max_tokens: step.max_tokens,
             force_length: !is_checked,
             temperature: if is_checked { 0.0 } else { self.driver.plan.requests.temperature },
-            // Unpinned, a tenfold jump lands in another slot and loses the prefix.
-            slot: Some(stream % slots as usize),
+            slot: is_pinned.then_some(stream % slots as usize),
             ..Request::from_user(std::mem::take(&mut composed.text))
         };
         Outgoing { request, sent: composed.sent.clone(), prediction: composed.prediction }

@@ -1,5 +1,6 @@
 //! The ladder: a pure function from the history of a visit to its next step.
 
+use super::executor::JUMP;
 use super::warm_up::{self, SHORT_REPLY};
 use crate::analysis::bounds::{self, Aim, Bounds};
 use crate::analysis::cliffs::{self, Cliff};
@@ -17,6 +18,8 @@ const LANDINGS: usize = 6;
 const QUESTION_SPREAD: u64 = 16;
 /// A sample leaves the next climb at least this much to add.
 const LEAST_CLIMB: u64 = 64;
+/// A shorter prefix is not worth a request to keep.
+const LEAST_PREFIX: u64 = 400;
 
 pub fn next(ladder: &Ladder, visit: &Visit) -> Option<Step> {
     let climber = Climber { ladder, visit, bounds: Bounds::of(ladder, visit) };
@@ -229,6 +232,9 @@ impl Climber<'_> {
         if let Some(reach) = reach.filter(|&reach| wanted.depth > reach && !starts_afresh) {
             wanted = Wanted::at(Role::Approach, reach, SHORT_REPLY);
         }
+        if let Some(depth) = warm.and_then(|warm| self.stepping_stone(warm, wanted.depth)) {
+            wanted = Wanted::at(Role::Approach, depth, SHORT_REPLY);
+        }
         let conversation = warm.map_or(self.fresh_conversation(), |warm| warm.step.conversation);
         Step {
             role: wanted.role,
@@ -237,6 +243,14 @@ impl Climber<'_> {
             size: wanted.size,
             max_tokens: wanted.max_tokens,
         }
+    }
+
+    /// Keeps several streams from a jump, which would cost them their prefixes on some llama.cpp builds.
+    fn stepping_stone(&self, warm: &Sample, depth: u64) -> Option<u64> {
+        let is_llama_cpp = self.visit.identity.as_ref().is_some_and(|it| it.dialect.is_llama_cpp());
+        let (from, most) = (warm.depth(), JUMP - 1);
+        (is_llama_cpp && !warm.peers.is_empty() && from >= LEAST_PREFIX && depth > from * most)
+            .then(|| (from * most).min(depth / most + LEAST_CLIMB))
     }
 
     fn on_the_ladder(&self) -> impl DoubleEndedIterator<Item = &Sample> {

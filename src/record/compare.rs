@@ -98,6 +98,7 @@ pub enum Aspect {
     Api,
     ExtraBody,
     Concurrency,
+    Telemetry,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -59,7 +59,7 @@ fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
     if table.add("total", "tok/s", rows, |row| rate(row.concurrency.as_ref()?.total_tps)) {
         table
             .notes
-            .push("Decode is for each stream and total for all, while all of them decode.".into());
+            .push("Decode is for each stream and total for all, while all of them decode. Climb and prefill are for all, until the last one's first token.".into());
     }
     table.add("first", "token", rows, |row| time(row.ttft_s.or(row.cold_ttft_s)));
     table.add("drafts", "taken", rows, drafts);

@@ -38,4 +38,19 @@ fn one_slot_queues_the_streams_and_they_evict_each_other() {
         Case::launching(&llama(9222, Model::Dense, "-c 8192 -np 1 --cache-ram 0")).run(TWO_STREAMS);
     let rows = ran.exits(0).says("start it with -np 2").says("lost its cached prefix").stages();
     assert!(rows[1]["concurrency"]["total_tps"].is_null());
+    // Whichever stream was served first may have hit.
+    assert_eq!(rows[1]["reuse"], "lost");
+}
+
+#[test]
+fn streams_keep_their_prefixes_in_default_slots_and_share_one_prefill_rate() {
+    let ran = Case::launching(&llama(9222, Model::Dense, "-c 40960"))
+        .run("run --concurrency 4 --targets 450,7500 --samples 2 --output-tokens 128 --no-recall")
+        .exits(0);
+    let rows = ran.stages();
+    assert_eq!(column(&rows, "missed_tokens"), json!([0, 0]));
+    assert!(!has_finding(&rows, "cache_lost") && rows[1]["prefill_tps"]["tokens"] == 512);
+    let figure = |key, end| rows[1][key][end].as_f64().unwrap();
+    let computed = figure("prefill_tps", "max") * figure("ttft_s", "min");
+    assert_within(&computed.into(), 2040.0..=2056.0);
 }

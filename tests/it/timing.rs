@@ -1,5 +1,6 @@
 //! Figures that check themselves. The times here are claimed or far apart, so noise cannot matter.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -189,4 +190,17 @@ fn a_pause_in_a_climb_is_named() {
     std::thread::sleep(Duration::from_secs(3));
     server.signal(Signal::SIGCONT);
     started.wait().exits(0).says("28k: The climb stood still for about");
+}
+
+#[test]
+fn the_headline_gives_the_median_of_the_rounds() {
+    let timed = AtomicUsize::new(0);
+    let server = Scripted::openai(move |_, completion| {
+        let round = timed.fetch_add(usize::from(completion.prompt_tokens > 1800), Ordering::SeqCst);
+        completion.claiming(1.0, [10.0, 20.0, 100.0][round.min(2)]).send()
+    });
+    server
+        .run("--targets 2000 --samples 1 --rounds 3 --no-recall")
+        .exits(0)
+        .says("decode runs at 50.0 tok/s");
 }

@@ -33,14 +33,14 @@ pub(super) fn add(plan: &CachePlan, visit: &Visit, tried: &Tried, rows: &mut [Ca
             .last()
             .is_some_and(|third| matches!(third.reuse, Some(Reuse::Full | Reuse::Rounded)));
     let unseen = tried.probes.iter().any(|(_, probe)| !probe.saw_rendered);
-    let advice = advice::lost_cache(server.dialect, visit);
+    let has_hit = advice::has_hit(visit);
     for row in rows.iter_mut() {
         let finding = match (row.blame, row.rounding, &row.difference) {
             (Some(Layer::Server), Some(rounding), _) => Some(rounded(rounding)),
             (Some(Layer::Server), ..) if third_hit => Some(
                 Kind::CacheRounded.with("The server stores a prefix only once it has come twice."),
             ),
-            (Some(Layer::Server), ..) => Some(by_server(row, server, unseen, &advice)),
+            (Some(Layer::Server), ..) => Some(by_server(row, server, has_hit, unseen)),
             (Some(_), _, Some(difference)) => Some(upstream(row.pattern, difference)),
             _ => None,
         };
@@ -79,19 +79,15 @@ fn rounded(rounding: Rounding) -> Finding {
     })
 }
 
-fn by_server(row: &CacheRow, server: &Identity, unseen: bool, advice: &str) -> Finding {
-    let is_llama = server.dialect.is_llama_cpp();
+fn by_server(row: &CacheRow, server: &Identity, has_hit: bool, unseen: bool) -> Finding {
     let remedy = match row.pattern {
-        Pattern::Switch if is_llama && server.slots > Some(1) => {
-            "Its slots share one pool, in which conversations evict each other: raise -c to hold them all, or use -np 1 so that \
-             --cache-ram keeps the idle ones."
-                .into()
-        }
-        Pattern::Switch if is_llama => "Give it more slots with -np, or use a build with --cache-ram and raise that.".into(),
-        Pattern::Switch if server.dialect == Dialect::Ollama => "Raise OLLAMA_NUM_PARALLEL to keep more conversations.".into(),
-        Pattern::Switch => "Its cache is too small to hold them all, or a gateway sent them to different replicas.".into(),
+        Pattern::Switch => advice::more_conversations(server).into(),
+        Pattern::Replay if server.dialect == Dialect::Ollama || has_hit => format!(
+            "The model may be unable to rewind, or other conversations came between. {}",
+            advice::more_conversations(server)
+        ),
         Pattern::Restore => "The restored slot was of no use.".into(),
-        _ => advice.to_owned(),
+        _ => advice::lost_cache(server.dialect, has_hit),
     };
     let seen = match unseen {
         true => {

@@ -178,7 +178,10 @@ fn blame(
     let upstream = probe.reusable_tokens.saturating_sub(shared);
     let is_no_checkpoint =
         by_server > ROUNDING || (by_server > FULL_MISS && by_server * 4 > shared * 3);
-    let changed_by = probe.difference.as_ref().map(|difference| difference.layer);
+    // Two conversations of a capture have a few phrases in common by chance.
+    let is_another_conversation = probe.trial.pattern == Pattern::Replay && upstream <= FULL_MISS;
+    let difference = probe.difference.as_ref().filter(|_| !is_another_conversation);
+    let changed_by = difference.map(|difference| difference.layer);
     let reply_lost = probe.sent_back.is_some() && reply_recomputed != Some(false);
     let matched_reply_lost =
         reply_recomputed == Some(true) && probe.sent_back.is_some_and(|back| back.verified);

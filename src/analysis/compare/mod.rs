@@ -25,7 +25,7 @@ pub use differences::Difference;
 pub use judge::MISSED_LIMIT;
 pub use sides::sides_of;
 
-use super::{Finding, Outcome};
+use super::{Finding, Outcome, said_once};
 use crate::record::{ComparePlan, Gate, Pattern, PlannedSide, Record, Side, Subject};
 use pair::Pair;
 
@@ -83,7 +83,8 @@ impl Comparison {
             headline::Story { plan, sides: &sides, judged: &judged, differences: &differences };
         let mut findings = story.findings();
         findings.extend(visits::findings(record));
-        findings.sort_by_key(|finding| finding.kind);
+        // Two sides may lack the same thing.
+        let findings = said_once(findings.into_iter().map(|finding| (None, finding)));
         let headline = story.headline(verdict, &state, &findings);
         let (tolerance, changes) = (plan.tolerance, judged.changes);
         Some(Self {

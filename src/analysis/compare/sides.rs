@@ -7,7 +7,8 @@ use crate::analysis::cache::{self, CacheRow, CacheStatus};
 use crate::analysis::observation::{missed_by_time, series_of};
 use crate::analysis::reuse::Reuse;
 use crate::record::{
-    Aspect, PatternCount, PlannedSide, Record, Side, Source, Trial, TrialOutcome, VisitId,
+    Aspect, PatternCount, PlannedSide, Record, Side, Source, TelemetrySource, Trial, TrialOutcome,
+    VisitId,
 };
 use crate::text::{grouped, short_target, word};
 
@@ -100,6 +101,10 @@ fn setup(record: &Record, variant: usize) -> BTreeMap<Aspect, String> {
         (Aspect::Cold, of_ladder(if ladder.cold { "yes" } else { "no" }.into())),
         (Aspect::Api, Some(word(requests.api))),
         (Aspect::ExtraBody, serde_json::to_string(&requests.extra_body).ok()),
+        (
+            Aspect::Telemetry,
+            Some(if plan.telemetry.source == TelemetrySource::Off { "off" } else { "on" }.into()),
+        ),
         (Aspect::Concurrency, Some(plan.variants[variant].concurrency.to_string())),
     ];
     known.into_iter().filter_map(|(aspect, value)| Some((aspect, value?))).collect()

@@ -25,7 +25,8 @@ impl StageReuse {
         let is_cold = |sample: &&Sample| {
             seconds(sample).is_some() && sample.sent.expected_cache_n * 4 <= sample.depth()
         };
-        let stopwatch = climb.and_then(|climb| {
+        // Streams wait for each other, so their times say nothing of the cache.
+        let stopwatch = climb.filter(|climb| climb.peers.is_empty()).and_then(|climb| {
             let cold = visit
                 .samples
                 .iter()

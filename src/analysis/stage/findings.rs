@@ -216,7 +216,10 @@ fn cache(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding> {
             grouped(expected)
         ),
     };
-    Some(kind.with(format!("{seen} {}", advice::lost_cache(server.dialect, stage.visit))))
+    Some(kind.with(format!(
+        "{seen} {}",
+        advice::lost_cache(server.dialect, advice::has_hit(stage.visit))
+    )))
 }
 
 fn not_cold(stage: &Stage) -> Option<Finding> {

@@ -8,7 +8,7 @@ pub use row::{CurvePoint, StageFailure, StageRow, Status};
 
 use crate::analysis::bounds::{self, Bounds};
 use crate::analysis::ceiling::Ceiling;
-use crate::analysis::concurrency::Concurrent;
+use crate::analysis::concurrency::{self, Concurrent};
 use crate::analysis::rates::{self, Figure, Source, Spread, median};
 use crate::analysis::recall::Recall;
 use crate::analysis::reuse::{self, StageReuse};
@@ -199,6 +199,7 @@ impl<'a> Stage<'a> {
             .missed_tokens
             .and_then(|_| reuse::missed_seconds(reply, climb.sent.expected_cache_n));
         row.prefill_curve = rates::batches(reply)
+            .filter(|_| climb.peers.is_empty())
             .map(|batch| CurvePoint { depth: batch.depth, tps: batch.tps() })
             .collect();
     }
@@ -227,18 +228,29 @@ impl<'a> Stage<'a> {
         }
         let tokens = median(chosen.iter().map(|(.., computed)| computed.value))
             .map(|tokens| tokens.round() as u64);
-        let spread = |figure: &dyn Fn(&Reply, Figure) -> Option<Figure>| {
-            Spread::of(chosen.iter().filter_map(|&(_, reply, computed)| figure(reply, computed)))
-                .map(|spread| Spread { tokens, ..spread })
+        let spread = |figure: &dyn Fn(&Sample, &Reply, Figure) -> Option<Figure>| {
+            let figures = chosen
+                .iter()
+                .filter_map(|&(sample, reply, computed)| figure(sample, reply, computed));
+            Spread::of(figures).map(|spread| Spread { tokens, ..spread })
         };
-        let figures =
-            (spread(&rates::prefill_rate), spread(&|reply, _| rates::first_token_seconds(reply)));
+        let figures = if row.concurrency.is_some() {
+            (
+                spread(&|sample, _, _| concurrency::prefill_rate(self, sample)),
+                spread(&|sample, _, _| concurrency::first_token_seconds(sample)),
+            )
+        } else {
+            row.first_answer_s = spread(&|_, reply, _| {
+                Some(rates::first_token_seconds(reply)?.source.of(reply.client.first_answer_s?))
+            });
+            (
+                spread(&|_, reply, computed| rates::prefill_rate(reply, computed)),
+                spread(&|_, reply, _| rates::first_token_seconds(reply)),
+            )
+        };
         match self.ladder.cold {
             true => (row.cold_prefill_tps, row.cold_ttft_s) = figures,
             false => (row.prefill_tps, row.ttft_s) = figures,
         }
-        row.first_answer_s = spread(&|reply, _| {
-            Some(rates::first_token_seconds(reply)?.source.of(reply.client.first_answer_s?))
-        });
     }
 }

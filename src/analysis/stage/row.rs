@@ -97,8 +97,12 @@ impl StageRow {
     /// The prefill on the way up from the stage before.
     pub fn climb_tps(&self) -> Option<Figure> {
         let (rate, seconds) = (self.prompt_per_second?, self.prompt_ms? / 1e3);
-        let is_a_climb = self.cold_prefill_tps.is_none() && rates::is_long_prefill(rate * seconds);
-        is_a_climb.then_some(self.sources.prompt_per_second?.of(rate))
+        let source = self.sources.prompt_per_second?;
+        let climb = match &self.concurrency {
+            Some(together) => source.max(Source::Client).of(together.climb_tps?),
+            None => source.of(rate),
+        };
+        (self.cold_prefill_tps.is_none() && rates::is_long_prefill(rate * seconds)).then_some(climb)
     }
 }
 

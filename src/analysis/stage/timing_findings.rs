@@ -151,6 +151,8 @@ figure(rate * whole / (whole - seconds))
 
 /// Only if every sample disagrees: one late wake-up of the client says nothing about the server.
 fn clocks(stage: &Stage) -> Option<Finding> {
+    // Streams wait for each other, and their rates are the client's anyway.
+    stage.climb.filter(|climb| climb.peers.is_empty())?;
     let prefill = |reply: &Reply| {
         let overhead =
             reply.client.overhead_s.unwrap_or(0.0) + reply.server.waiting_s.unwrap_or(0.0);

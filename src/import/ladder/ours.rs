@@ -20,6 +20,7 @@ pub struct Ours {
     ttft_s: Option<Summary>,
     cold_prefill_tps: Option<Summary>,
     cold_ttft_s: Option<Summary>,
+    concurrency: Option<Together>,
     sources: Sources,
     findings: Vec<Finding>,
 }
@@ -32,6 +33,11 @@ struct Summary {
     n: usize,
     tokens: Option<Count>,
     source: Source,
+}
+
+#[derive(Deserialize)]
+struct Together {
+    climb_tps: Option<Amount>,
 }
 
 #[derive(Deserialize)]
@@ -62,7 +68,11 @@ impl Ours {
         let climbed = stage.prompt_per_second.zip(stage.prompt_ms).filter(|(rate, ms)| {
             self.cold_prefill_tps.is_none() && is_long_prefill(rate.0 * ms.0 / 1e3)
         });
-        place.add(series, Metric::ClimbTps, timed, climbed.map(|(rate, _)| rate.0));
+        let (timed, rate) = match &self.concurrency {
+            Some(together) => (timed.max(Source::Client), climbed.and(together.climb_tps)),
+            None => (timed, climbed.map(|(rate, _)| rate)),
+        };
+        place.add(series, Metric::ClimbTps, timed, rate.map(Amount::get));
         let computed = self.prefill_tps.as_ref().or(self.ttft_s.as_ref()).and_then(|it| it.tokens);
         place.add(series, Metric::PrefillTokens, reuse, computed.map(|n| n.0 as f64));
         for (metric, summary) in [
