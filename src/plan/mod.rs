@@ -118,6 +118,11 @@ fn corpus(typed: &str, folder: &Path) -> Result<String> {
     if Style::from_name(typed).is_some() {
         return Ok(typed.to_owned());
     }
+    // Joined to a folder, it would send every file there.
+    ensure!(
+        !typed.trim().is_empty(),
+        "the corpus is empty; name prose, code or logs, or a file or folder"
+    );
     let path = folder.join(typed);
     ensure!(
         path.exists(),

@@ -44,6 +44,7 @@ fn bad_files_name_the_line_and_the_fix() {
         ),
         ("[leader]\nsamples = 3", "line 1: unknown key `leader`; did you mean `ladder`?"),
         ("[ladder]\ntargets = ['17M']", "line 2: 17M is above the limit of 16M"),
+        ("[servers.it]\nurl = 'localhost:1'\n[ladder]\ncorpus = ''", "the corpus is empty"),
         ("[expect]\nmin_reuse = 95", "write 95% as 0.95"),
         ("[servers.it]\nlaunch = 'server -c 1'", "needs {port}"),
         ("[servers.its]\nurl = 'localhost:1'", "did you mean `its`?"),

@@ -1,7 +1,7 @@
 //! A row of `stages.json`.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::analysis::Finding;
 use crate::analysis::bounds::margin;
@@ -13,7 +13,7 @@ use crate::analysis::reuse::Reuse;
 use crate::analysis::usage::Usage;
 use crate::record::{FailureKind, ServerExit};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Ok,

@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::Stage;
 use crate::analysis::rates::is_long_prefill;
+use crate::analysis::stage::Status;
 use crate::import::number::{Amount, Count};
 use crate::import::{Place, note_once};
 use crate::record::{Metric, Series, Source};
@@ -12,8 +13,8 @@ use crate::text::short_target;
 /// The keys that ctxdive adds, in which the rates are already worked out.
 #[derive(Deserialize)]
 pub struct Ours {
-    status: String,
-    round: usize,
+    status: Status,
+    round: Count,
     missed_tokens: Option<Count>,
     decode_tps: Option<Summary>,
     prefill_tps: Option<Summary>,
@@ -30,7 +31,7 @@ struct Summary {
     median: Amount,
     min: Amount,
     max: Amount,
-    n: usize,
+    n: Count,
     tokens: Option<Count>,
     source: Source,
 }
@@ -58,8 +59,8 @@ impl Ours {
         series
             .notes
             .extend(self.findings.iter().map(|finding| format!("{label}: {}", finding.message)));
-        let Some(depth) = stage.target().filter(|_| self.status == "ok") else { return };
-        let place = Place { visit: self.round, depth };
+        let Some(depth) = stage.target().filter(|_| self.status == Status::Ok) else { return };
+        let place = Place { visit: self.round.0 as usize, depth };
         let [counted, reuse, timed] =
             [self.sources.effective_depth, self.sources.reuse, self.sources.prompt_per_second]
                 .map(|source| source.unwrap_or(Source::Server));
@@ -82,7 +83,9 @@ impl Ours {
             (Metric::ColdPrefillTps, self.cold_prefill_tps),
             (Metric::ColdTtftS, self.cold_ttft_s),
         ] {
-            let Some(Summary { median, min, max, n, source, .. }) = summary else { continue };
+            let Some(Summary { median, min, max, n: Count(n), source, .. }) = summary else {
+                continue;
+            };
             let values: &[Amount] = match n {
                 1 => &[median],
                 2 => &[min, max],
