@@ -70,8 +70,8 @@ fn energy_is_split_at_the_first_token_and_throttling_is_named() {
     let began = Instant::now();
     let ran =
         gpu.run(&Case::new(), &format!("run {} {BRIEF} --telemetry-interval 20ms", server.url));
-    // The counters are slow to read: once in two seconds, and once or twice at the end.
-    assert!(gpu.counter_readings() / 2 <= began.elapsed().as_secs() / 2 + 4);
+    // Of over 300 polls, one in two seconds reads the counters, as do those of the last half second.
+    assert!(gpu.counter_readings() / 2 <= began.elapsed().as_secs() / 2 + 40);
     let ran = ran.exits(0).says("GPU 0 throttled (hardware thermal slowdown)");
     let row = &ran.stages()[0];
     let usage = &row["usage"];
