@@ -56,10 +56,10 @@ fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
     }
     table.add("prefill", "tok/s", rows, |row| rate(row.prefill_tps));
     table.add("decode", "tok/s", rows, |row| rate(row.decode_tps));
-    if table.add("total", "tok/s", rows, |row| rate(row.concurrency.as_ref()?.total_tps)) {
-        table
-            .notes
-            .push("Decode is for each stream and total for all, while all of them decode. Climb and prefill are for all, until the last one's first token.".into());
+    table.add("total", "tok/s", rows, |row| rate(row.concurrency.as_ref()?.total_tps));
+    let is_concurrent = rows.iter().any(|row| row.concurrency.is_some());
+    if is_concurrent {
+        table.notes.push("Decode is for each stream and total for all, while all of them decode. Climb and prefill are for all, until the last one's first token.".into());
     }
     table.add("first", "token", rows, |row| time(row.ttft_s.or(row.cold_ttft_s)));
     table.add("drafts", "taken", rows, drafts);
@@ -76,8 +76,9 @@ fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
         } else {
             format!("{} to {}", grouped(least), grouped(most))
         };
+        let each = if is_concurrent { " in each stream" } else { "" };
         table.notes.push(format!(
-            "Prefill and first token are for {tokens} tokens computed at the depth."
+            "Prefill and first token are for {tokens} tokens computed at the depth{each}."
         ));
     }
     table.explain_inferred();

@@ -202,5 +202,7 @@ fn outcome(sample: &Sample) -> String {
                 .map(|right| if right { "right" } else { "wrong" }.to_owned()),
         );
     }
+    let streams = sample.streams().count();
+    parts.extend((streams > 1).then(|| format!("in one of {streams} streams")));
     parts.join(", ")
 }

@@ -11,7 +11,8 @@ fn streams_climb_separate_contexts_and_give_a_total() {
     let ran = Case::launching(&llama(9222, Model::Dense, "-c 16384 -np 2"))
         .run(TWO_STREAMS)
         .exits(0)
-        .says("total");
+        .says("total")
+        .says("in one of 2 streams");
     let (rows, samples) = (ran.stages(), ran.samples());
     let together = &rows[1]["concurrency"];
     assert_eq!(
