@@ -127,21 +127,15 @@ fn too_long(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding>
             (Some(cut), ..) => Kind::Truncation.with(format!(
                 "The server cuts long prompts without saying so: {cut}.{result} {remedy}"
             )),
-            (_, Some(window), _)
-                if stage
-                    .ladder
-                    .targets
-                    .last()
-                    .and_then(|last| last.tokens())
-                    .is_some_and(|goal| row.reaches(goal, reply)) =>
-            {
-                Kind::Overflow
-                    .with(format!("The server's window is {} tokens.{result}", grouped(window)))
+            (_, Some(window), _) => {
+                let goal = stage.ladder.targets.last().and_then(|last| last.tokens());
+                let is_enough = goal.is_some_and(|goal| row.reaches(goal, reply));
+                let remedy = if is_enough { String::new() } else { format!(" {remedy}") };
+                Kind::Overflow.with(format!(
+                    "The server's window is {} tokens.{result}{remedy}",
+                    grouped(window)
+                ))
             }
-            (_, Some(window), _) => Kind::Overflow.with(format!(
-                "The server's window is {} tokens.{result} {remedy}",
-                grouped(window)
-            )),
             (.., refused) => Kind::Overflow.with(format!(
                 "The server refuses deeper prompts ({}).{result} {remedy}",
                 refused?

@@ -102,7 +102,7 @@ impl<'a> Stage<'a> {
             }
         }
         row.findings = findings::of(self, &row);
-        row.findings.extend(usage::stage_findings(self.visit, self.index));
+        row.findings.extend(usage::stage_findings(self.visit, self.index, row.usage.as_ref()));
         row.findings
             .extend(row.concurrency.iter().flat_map(|concurrent| concurrent.findings(self)));
         row

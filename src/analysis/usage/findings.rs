@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::energy::{Meter, timed};
+use super::Usage;
+use super::energy::timed;
 use super::series::Series;
 use crate::analysis::{Finding, Kind};
 use crate::record::{GpuState, Ladder, Moments, Visit};
@@ -13,8 +14,8 @@ const IDLE_PERCENT: f64 = 5.0;
 /// Utilization is averaged over up to a second, so a shorter run may not show in it.
 const LEAST_WORK_S: f64 = 3.0;
 
-pub fn stage_findings(visit: &Visit, stage: usize) -> Vec<Finding> {
-    throttling(visit, stage).into_iter().chain(too_short(visit, stage)).collect()
+pub fn stage_findings(visit: &Visit, stage: usize, usage: Option<&Usage>) -> Vec<Finding> {
+    throttling(visit, stage).into_iter().chain(too_short(visit, stage, usage)).collect()
 }
 
 /// `earlier` are the visits to the same server before this one.
@@ -35,18 +36,19 @@ fn throttling(visit: &Visit, stage: usize) -> Option<Finding> {
     )))
 }
 
-fn too_short(visit: &Visit, stage: usize) -> Option<Finding> {
+fn too_short(visit: &Visit, stage: usize, usage: Option<&Usage>) -> Option<Finding> {
     let is_exporter = super::devices(visit)?.source == "DCGM";
     // An exporter may not have collected even once.
     let is_metered = is_exporter || visit.telemetry.iter().any(|batch| !batch.energy.is_empty());
     let has_failed = visit.telemetry.iter().any(|batch| batch.fault.is_some());
-    let decoding = timed(visit, stage).map(|sample| Moments::of(sample).decoding);
-    let spans = decoding.collect::<Option<Vec<_>>>().filter(|spans| !spans.is_empty())?;
+    let decodes = timed(visit, stage).map(|sample| Moments::of(sample).decoding);
+    let decoded = decodes.collect::<Option<Vec<_>>>().is_some_and(|spans| !spans.is_empty());
+    let is_known = usage.is_some_and(|usage| usage.decode.is_some());
     let advice = match is_exporter {
         true => "Raise --output-tokens, or let the exporter collect more often (its -c).",
         false => "Raise --output-tokens.",
     };
-    (is_metered && !has_failed && Meter::of(visit).over(&spans).is_none()).then(|| {
+    (is_metered && !has_failed && decoded && !is_known).then(|| {
         Kind::Telemetry.with(format!(
             "Decode energy is unknown where replies were too short for the GPU's meter. {advice}"
         ))
