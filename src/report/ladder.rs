@@ -57,8 +57,8 @@ fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
     table.add("prefill", "tok/s", rows, |row| rate(row.prefill_tps));
     table.add("decode", "tok/s", rows, |row| rate(row.decode_tps));
     table.add("total", "tok/s", rows, |row| rate(row.concurrency.as_ref()?.total_tps));
-    let is_concurrent = rows.iter().any(|row| row.concurrency.is_some());
-    if is_concurrent {
+    let together = || rows.iter().filter_map(|row| row.concurrency.as_ref());
+    if together().any(|all| all.total_tps.is_some() || all.climb_tps.is_some()) {
         table.notes.push("Decode is for each stream and total for all, while all of them decode. Climb and prefill are for all, until the last one's first token.".into());
     }
     table.add("first", "token", rows, |row| time(row.ttft_s.or(row.cold_ttft_s)));
@@ -76,7 +76,7 @@ fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
         } else {
             format!("{} to {}", grouped(least), grouped(most))
         };
-        let each = if is_concurrent { " in each stream" } else { "" };
+        let each = if together().next().is_some() { " in each stream" } else { "" };
         table.notes.push(format!(
             "Prefill and first token are for {tokens} tokens computed at the depth{each}."
         ));
