@@ -14,6 +14,7 @@ mod llama_cpp;
 mod other_servers;
 mod overflow;
 mod patience;
+mod released;
 mod report;
 mod rig;
 mod secrets;
