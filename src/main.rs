@@ -6,6 +6,7 @@ mod cli;
 mod drive;
 mod import;
 mod plan;
+mod processes;
 mod prompt;
 mod record;
 mod report;
@@ -14,6 +15,7 @@ mod server;
 mod telemetry;
 mod text;
 mod text_file;
+mod waiting;
 
 fn main() -> std::process::ExitCode {
     cli::main()

@@ -1,39 +1,39 @@
 //! Keys and passwords, and keeping them out of everything that is written or shown.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use regex::Regex;
+use serde_json::Value;
 
 pub const REDACTED: &str = "<redacted>";
-
-/// A flag's or a variable's name that says that its value is secret.
-const SECRET_NAME: &str = r"(?i:[\w-]*(?:key|token|secret|password|passwd|authorization))";
+/// A flag's, a variable's or a field's name that says that its value is secret.
+const SECRET_NAME: &str = r"(?i:[\w-]*(?:key|token|secret|password|passwd|authorization|credentials?|cookie|signature)|(?:[\w-]*[_-])?(?:pass|pat|auth|sig))";
+/// A shorter value in the environment is a stand-in such as `EMPTY`, and may well be a word too.
+const LEAST_INHERITED_BYTES: usize = 8;
 
 /// Replaces known secret values wherever they turn up, such as in a server's error or log.
 #[derive(Clone, Debug, Default)]
 pub struct Redactor(Option<Regex>);
 
 impl Redactor {
-    pub fn new(mut secrets: Vec<String>) -> Self {
+    pub fn new(secrets: Vec<String>) -> Self {
+        let mut secrets: Vec<_> = secrets.iter().flat_map(|secret| spellings(secret)).collect();
         secrets.retain(|secret| !secret.is_empty());
         // A secret that holds another must match first.
-        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        secrets.dedup();
         let pattern = |secret: &String| match regex::escape(secret) {
             // A header value such as `1` must not garble every number that holds it.
             short if secret.len() < 6 => format!(r"\b{{start-half}}{short}\b{{end-half}}"),
             long => long,
         };
         // A URL's password travels encoded, and a server may echo it so.
-        let any = secrets
-            .iter()
-            .map(pattern)
-            .chain([r"Basic [A-Za-z0-9+/]{4,}=*".to_owned()])
-            .collect::<Vec<_>>()
-            .join("|");
-        Self(
-            (!secrets.is_empty())
-                .then(|| Regex::new(&any).expect("escaped literals form a pattern")),
-        )
+        let basic = r"Basic [A-Za-z0-9+/]{4,}=*".to_owned();
+        let any = secrets.iter().map(pattern).chain([basic]).collect::<Vec<_>>().join("|");
+        let build = || regex::RegexBuilder::new(&any).size_limit(usize::MAX).build();
+        Self((!secrets.is_empty()).then(|| build().expect("escaped literals form a pattern")))
     }
 
     /// Foreign text as one short line that is safe to store and show.
@@ -49,14 +49,51 @@ impl Redactor {
     }
 }
 
+/// As it is, inside JSON, inside a URL, and a line at a time as a log has it.
+fn spellings(secret: &str) -> Vec<String> {
+    const IN_A_URL: &percent_encoding::AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    let json = Value::from(secret).to_string();
+    let lines = secret.lines().filter(|line| line.len() >= LEAST_INHERITED_BYTES);
+    let whole = [
+        secret.to_owned(),
+        json[1..json.len() - 1].to_owned(),
+        utf8_percent_encode(secret, IN_A_URL).to_string(),
+        percent_decode_str(secret).decode_utf8_lossy().into_owned(),
+    ];
+    whole.into_iter().chain(lines.map(str::to_owned)).collect()
+}
+
 pub fn is_secret_name(name: &str) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!("^(?:-hft|{SECRET_NAME})$")).expect("a valid pattern")
     });
-    NAME.is_match(name)
+    let is_of_a_vocabulary = ["bos", "eos", "pad", "unk"].map(|kind| format!("{kind}_token"));
+    NAME.is_match(name) && !is_of_a_vocabulary.iter().any(|known| known == name)
 }
 
-/// The secrets of a command line, each with the name of its flag or variable.
+/// The secrets of ctxdive's own environment, which a launched server inherits and may print.
+pub fn inherited() -> &'static [String] {
+    static FOUND: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let known = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some(in_variable(name.to_str()?, value.to_str()?.trim()))
+        };
+        std::env::vars_os().filter_map(known).flatten().collect()
+    });
+    &FOUND
+}
+
+fn in_variable(name: &str, value: &str) -> Vec<String> {
+    // `HF_TOKEN_2` holds one, but `HF_TOKEN_PATH` and `SSH_AUTH_SOCK` say where one is.
+    let is_secret = name.split('_').any(is_secret_name)
+        && !["_PATH", "_FILE", "_SOCK", "_URL"].iter().any(|ending| name.ends_with(ending))
+        && !Path::new(value).exists();
+    let within = in_words(&[value.to_owned()]).into_iter().map(|(_, secret)| secret);
+    let all = is_secret.then(|| value.to_owned()).into_iter().chain(within);
+    all.filter(|secret| secret.len() >= LEAST_INHERITED_BYTES).collect()
+}
+
+/// The secrets of a command line, each with the name of its flag, variable or field.
 pub fn in_words(words: &[String]) -> Vec<(String, String)> {
     let mut found = Vec::new();
     for (index, word) in words.iter().enumerate() {
@@ -76,13 +113,39 @@ pub fn in_words(words: &[String]) -> Vec<(String, String)> {
             let inner = shlex::split(word).filter(|inner| inner.len() > 1);
             found.extend(in_words(&inner.unwrap_or_default()));
         }
-        let assignment = word.strip_prefix("--env=").unwrap_or(word).split_once('=');
-        if let Some((name, value)) = assignment.filter(|(name, _)| is_secret_name(name)) {
-            found.extend(value.split(',').map(|key| (name.to_owned(), key.to_owned())));
+        match word.split_once('=').filter(|(name, _)| is_secret_name(name)) {
+            Some((name, value)) => {
+                found.extend(value.split(',').map(|key| (name.to_owned(), key.to_owned())))
+            }
+            None => found.extend(in_text(word)),
         }
         found.extend(url_password(word).map(|password| ("url".to_owned(), password.to_owned())));
     }
     found
+}
+
+/// Named values anywhere in a text: JSON's fields, a URL's query, a list of variables, a header.
+pub fn in_text(text: &str) -> Vec<(String, String)> {
+    static PAIR: LazyLock<Regex> = LazyLock::new(|| {
+        let values = [
+            r#"\\?["']?\s*[:=]\s*\[?\s*(?:"(?<a>(?:[^"\\]|\\.)+)"|'(?<b>[^']+)'|\\"(?<c>[^"\\]+)\\")"#,
+            r#"=(?<d>[^\s'"&,;#]+)"#,
+        ];
+        let header =
+            r#"(?:^|[='"])(?<header>NAME):\s*(?i:(?:bearer|basic|token)\s+)?(?<e>[^'"\n]+)"#;
+        let any = format!(r"\b(?<name>NAME)(?:{})|{header}", values.join("|"));
+        Regex::new(&any.replace("NAME", SECRET_NAME)).expect("a valid pattern")
+    });
+    let pair = |found: regex::Captures| {
+        let name = found.name("name").or(found.name("header"))?.as_str();
+        let value = ["a", "b", "c", "d", "e"].into_iter().find_map(|group| found.name(group))?;
+        // JSON's escapes are undone, since a server prints the value itself.
+        let plain = serde_json::from_str(&format!("\"{}\"", value.as_str()));
+        let values =
+            [Some(value.as_str().to_owned()), plain.ok().filter(|it| it != value.as_str())];
+        is_secret_name(name).then(|| values.map(|value| Some((name.to_owned(), value?))))
+    };
+    PAIR.captures_iter(text).filter_map(pair).flatten().flatten().collect()
 }
 
 /// The password of a URL as it was typed, or the user's name where it stands alone as a key.
@@ -119,6 +182,41 @@ mod tests {
         assert!(
             secrets_of("server --max-total-tokens 9 --api-key-file keys --tokenizer t").is_empty()
         );
+    }
+
+    #[test]
+    fn finds_named_values_inside_an_argument() {
+        for word in [
+            r#"{"a": {"hf_token": "s3cret", "eos_token": "</s>", "max_token": 9}}"#,
+            r#"--config={'password':'s3cret'}"#,
+            r#"{"outer": "{\"api_key\": \"s3cret\"}"}"#,
+            "https://models.example/m.gguf?download=1&X-Amz-Signature=s3cret#top",
+            "Authorization: Bearer s3cret",
+            "--header=X-Api-Key:s3cret",
+            "--export=ALL,HF_TOKEN=s3cret,A=1",
+        ] {
+            let mut found: Vec<_> =
+                in_words(&[word.into()]).into_iter().map(|(_, it)| it).collect();
+            found.dedup();
+            assert_eq!(found, ["s3cret"], "{word}");
+        }
+    }
+
+    #[test]
+    fn the_environment_gives_keys_but_no_paths_or_stand_ins() {
+        assert_eq!(in_variable("HF_TOKEN_2", "hf_abcdefgh"), ["hf_abcdefgh"]);
+        assert_eq!(in_variable("HTTPS_PROXY", "http://me:longsecret@proxy:1"), ["longsecret"]);
+        for (name, value) in
+            [("API_KEY", "EMPTY"), ("SSH_AUTH_SOCK", "/run/agent.1"), ("TOKENIZERS", "parallel")]
+        {
+            assert_eq!(in_variable(name, value), [""; 0], "{name}");
+        }
+    }
+
+    #[test]
+    fn a_secret_is_hidden_inside_json_and_urls_too() {
+        let redactor = Redactor::new(vec!["pa\"ss word".into()]);
+        assert_eq!(redactor.redact(r#"pa\"ss word pa%22ss%20word"#), "<redacted> <redacted>");
     }
 
     #[test]

@@ -29,8 +29,11 @@ pub fn larger_window(server: &Identity, needed: u64, streams: u64) -> String {
         Dialect::Sglang => format!(
             "Start SGLang with --context-length {size}, and raise --mem-fraction-static if its pool is smaller."
         ),
+        Dialect::Ollama if server.window_was_asked_for => {
+            format!("Ask for more with --window {size}.")
+        }
         Dialect::Ollama => format!(
-            "Ollama needs num_ctx {size}; ctxdive asks for that unless --extra-body sets it."
+            "Start Ollama with OLLAMA_CONTEXT_LENGTH={size}, unless the model's own num_ctx sets the window, or try it first with --window {size}."
         ),
         Dialect::LmStudio => format!("Load the model with a context length of {size}."),
         Dialect::TensorrtLlm => format!(

@@ -272,10 +272,10 @@ fn is_wall(ladder: &Ladder, sample: &Sample) -> bool {
 }
 
 fn has_nothing_to_do_with_depth(sample: &Sample) -> bool {
-    sample
-        .failure
-        .as_ref()
-        .is_some_and(|failure| matches!(failure.http_status, Some(401 | 403 | 429 | 503)))
+    sample.failure.as_ref().is_some_and(|failure| {
+        matches!(failure.http_status, Some(401 | 403 | 429 | 503))
+            || failure.kind == FailureKind::ServerChanged
+    })
 }
 
 pub fn follows_the_climb(role: Role) -> bool {

@@ -40,6 +40,10 @@ pub enum Kind {
     Drift,
     Throttled,
     GpuBusy,
+    CpuBusy,
+    SharedSlots,
+    Paused,
+    Untrue,
     MemoryGrowth,
     Queued,
     Fallback,
@@ -76,6 +80,10 @@ impl Kind {
             self,
             OffGpu
                 | GpuBusy
+                | CpuBusy
+                | SharedSlots
+                | Paused
+                | Untrue
                 | MemoryGrowth
                 | Telemetry
                 | CountsMissing

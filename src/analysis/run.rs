@@ -86,13 +86,11 @@ fn headline(record: &Record, rows: &[StageRow]) -> String {
     let unfinished = record.rounds_of(0).any(|(_, visit)| !visit.has_ended());
     let any = |status| rows.iter().any(|row| row.status == status);
     let fell_short = [
+        (record.refusal().is_some(), "the server changed its model or build"),
         (any(Status::Crashed), "the server crashed"),
         (any(Status::Stalled), "the server stalled"),
         (any(Status::Failed), "a request failed"),
-        (
-            record.visits.values().any(|visit| visit.abandoned.is_some()),
-            "the server could not be reached again",
-        ),
+        (record.visits.values().any(|visit| visit.abandoned.is_some()), "the run could not go on"),
         (unfinished, "the run is not finished"),
         (has(rows, Kind::Truncation), "the server cuts longer prompts"),
         (has(rows, Kind::Overflow) && !is_there, "the server's window is too small"),

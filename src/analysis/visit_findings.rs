@@ -2,14 +2,16 @@
 
 use super::stage::StageRow;
 use super::{Finding, Kind, advice, recall};
-use crate::record::{Identity, Ladder, Note, Visit};
-use crate::text::{grouped, percent, sentence};
+use crate::record::{Identity, Ladder, Note, Untrue, Visit};
+use crate::text::{duration, grouped, percent, sentence};
 
 pub fn of_server(visit: &Visit) -> Vec<Finding> {
     let mut findings = Vec::new();
     if let Some(server) = &visit.identity {
         findings.extend(
-            [counts(visit, server), off_gpu(server), dropped_fields(server)].into_iter().flatten(),
+            [counts(visit, server), untrue_time(visit), off_gpu(server), dropped_fields(server)]
+                .into_iter()
+                .flatten(),
         );
         findings.extend(visit.notes.iter().map(note));
     }
@@ -42,7 +44,15 @@ fn counts(visit: &Visit, server: &Identity) -> Option<Finding> {
             .chain(&visit.probes)
             .filter_map(|sample| sample.accepted())
     };
-    if replies().any(|reply| reply.counts_inferred) {
+    let made_up = replies().flat_map(|reply| &reply.untrue).find_map(|untrue| match untrue {
+        Untrue::Count { counted, allowed, chunks } => {
+            Some([counted, allowed, chunks].map(|it| grouped(*it)))
+        }
+        Untrue::Time { .. } => None,
+    });
+    if let Some([counted, allowed, chunks]) = made_up {
+        Some(Kind::Untrue.with(format!("The server counted {counted} tokens in a reply of {chunks} chunks that was allowed {allowed}. That cannot be true, so no rate rests on its counts. A gateway may be making them up: measure the server behind it.")))
+    } else if replies().any(|reply| reply.counts_inferred) {
         Some(Kind::CountsInferred.with(
             "The server's prompt count leaves cached tokens out. Depth and reuse add the expected prefix to it, and are marked as inferred.",
         ))
@@ -60,11 +70,26 @@ fn counts(visit: &Visit, server: &Identity) -> Option<Finding> {
     }
 }
 
+fn untrue_time(visit: &Visit) -> Option<Finding> {
+    let replies = visit
+        .samples
+        .iter()
+        .filter(|it| it.step.stage.is_some())
+        .chain(&visit.probes)
+        .filter_map(|it| it.accepted());
+    replies.flat_map(|reply| &reply.untrue).find_map(|untrue| match *untrue {
+Untrue::Time { claimed_s, waited_s } => Some(Kind::Untrue.with(format!(
+"The server reported {} for work that the client saw take {}. That cannot be true, so the client's clock is used for it.",
+duration(claimed_s), duration(waited_s)))),
+Untrue::Count { .. } => None,
+})
+}
+
 fn off_gpu(server: &Identity) -> Option<Finding> {
     // A share of 0 is a machine without a GPU.
     let share = server.gpu_share.filter(|&share| share > 0.0 && share < 0.995)?;
     Some(Kind::OffGpu.with(format!(
-        "With a window of {} tokens only {} of the model is on the GPU, which slows every stage. Lower the deepest target to keep it all there.",
+        "With a window of {} tokens only {} of the model is on the GPU, which slows every stage. Use a smaller window to keep it all there.",
         server.window.map_or("that many".into(), grouped),
         percent(share)
     )))
@@ -80,7 +105,12 @@ fn dropped_fields(server: &Identity) -> Option<Finding> {
 fn note(note: &Note) -> Finding {
     match note {
         Note::NoGpu { reason } => Kind::NoGpu.with(format!("No GPU readings: {reason}.")),
-        Note::CorpusExhausted { bytes } => Kind::CorpusExhausted.with(format!(
+        Note::SharedSlots { used_by_others: Some(count) } => Kind::SharedSlots.with(format!(
+"Other clients have used {count} of the server's slots. Where slots share one pool, what they left there slows these speeds. Restart the server, or let ctxdive launch it.")),
+Note::SharedSlots { used_by_others: None } => Kind::SharedSlots.with(
+"The server does not show its slots, and what other clients left in them may slow these speeds. Start it with --slots or -np 1, or let ctxdive launch it."),
+Note::Paused { seconds } => Kind::Paused.with(format!("ctxdive itself was paused for {}, so that request was measured again.", duration(*seconds))),
+Note::CorpusExhausted { bytes } => Kind::CorpusExhausted.with(format!(
             "Your corpus ran out after {} bytes, and generated prose follows it.",
             grouped(*bytes as u64)
         )),

@@ -12,12 +12,15 @@ use crate::prompt::{Capture, Corpus};
 use crate::record::{Folder, MAX_DEPTH, Plan, Record};
 use crate::report::progress::Display;
 use crate::report::{Format, Output, Report};
+use crate::server;
 
 const TICK: Duration = Duration::from_millis(250);
+/// For clearing away what an interrupted visit left on its server.
+const PARTING: Duration = Duration::from_secs(3);
 
 /// A plan with all that it needs from the user's files and environment.
 pub struct Job<'a> {
-    plan: &'a Plan,
+    pub plan: &'a Plan,
     pub access: Access,
     pub corpus: Corpus,
     capture: Option<Capture>,
@@ -25,7 +28,9 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub fn new(plan: &'a Plan, access: &AccessFlags) -> Result<Self> {
+        plan.check()?;
         plan::check_hosts(plan)?;
+        server::make_room_for(plan.variants.iter().map(|it| it.concurrency).max().unwrap_or(1))?;
         let corpus = Corpus::load(&plan.ladder.corpus, plan.ladder.deepest().unwrap_or(MAX_DEPTH))?;
         let capture = plan
             .cache
@@ -44,6 +49,7 @@ impl<'a> Job<'a> {
         );
         let path = folder.path().to_owned();
         let watcher = Watcher::new(&path);
+        let samples_before = record.sample_count();
         let journal = Journal::new(&folder, record, &watcher);
         let driver = Driver {
             plan: self.plan,
@@ -56,21 +62,26 @@ impl<'a> Job<'a> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let mut launcher = Launcher::default();
         let ended = runtime.block_on(until_stopped(driver.run(&mut launcher), &watcher.display));
+        runtime.block_on(async { tokio::time::timeout(PARTING, launcher.leave()).await.ok() });
         // This closes our connections, without which a server would finish its request before it stops.
         runtime.shutdown_background();
         drop(launcher);
         watcher.display.clear();
 
         let record = journal.into_record();
+        // A resume that finds another server has measured nothing, and the folder stays as it was.
+        if let Some(refusal) = record
+            .refusal()
+            .filter(|_| samples_before > 0 && record.sample_count() <= samples_before)
+        {
+            bail!("{}", refusal.message);
+        }
         conclude(folder, &record, ended, format)
     }
 }
 
 /// `ended` is false if a signal ended the run, and an error if its record could not be written.
 fn conclude(folder: Folder, record: &Record, ended: Result<bool>, format: Format) -> Result<Exit> {
-    if let Some(refusal) = record.refusal() {
-        bail!("{}", refusal.message);
-    }
     let (path, report) = (folder.path().to_owned(), Report::of(record)?);
     let (own_file, outcome) = (report.file_name, report.outcome);
     let output = Output::of_result(record, report);

@@ -7,10 +7,10 @@ use chrono::Utc;
 use clap::Args;
 
 use super::job::Job;
-use super::{Exit, folder, print};
+use super::{Exit, consent, folder, print};
 use crate::plan::AccessFlags;
 use crate::record::{Command, FORMAT_VERSION, Folder, Plan, Record, Run};
-use crate::report::{Format, dry_run};
+use crate::report::{Format, REPORT_FILES, dry_run};
 use crate::telemetry;
 use crate::text::word;
 
@@ -23,9 +23,12 @@ pub struct OutputFlags {
     /// What standard output holds
     #[arg(long, default_value = "table")]
     format: Format,
-    /// Show the plan and its token total, and send nothing
+    /// Show the plan and its token totals, and send nothing
     #[arg(long)]
     dry_run: bool,
+    /// Send many tokens to an API that may bill them without asking
+    #[arg(long)]
+    yes: bool,
 }
 
 pub fn start(plan: &Plan, access: &AccessFlags, output: &OutputFlags) -> Result<Exit> {
@@ -34,7 +37,11 @@ pub fn start(plan: &Plan, access: &AccessFlags, output: &OutputFlags) -> Result<
     if output.dry_run {
         return print(&dry_run::of(&public).render(output.format)?).map(|()| Exit::Passed);
     }
-    let path = output.out.clone().unwrap_or_else(|| folder::fresh(&label(&public)));
+    if !output.yes {
+        consent::to_pay(&job)?;
+    }
+    let is_ours = output.out.as_ref().is_none_or(|out| !out.exists());
+    let path = output.out.clone().map_or_else(|| folder::fresh(&label(&public)), Ok)?;
     let run = Run {
         format: FORMAT_VERSION,
         ctxdive: env!("CARGO_PKG_VERSION").into(),
@@ -47,7 +54,13 @@ pub fn start(plan: &Plan, access: &AccessFlags, output: &OutputFlags) -> Result<
         host: telemetry::host(),
         plan: public,
     };
-    job.measure(Folder::create(&path, &run)?, Record::new(run), output.format)
+    let exit =
+        job.measure(Folder::create(&path, &run, &REPORT_FILES)?, Record::new(run), output.format);
+    if is_ours {
+        // It is empty only if a run in which nothing happened was discarded.
+        let _ = std::fs::remove_dir(&path);
+    }
+    exit
 }
 
 fn label(plan: &Plan) -> String {

@@ -2,6 +2,7 @@
 
 mod cache;
 mod compare;
+mod consent;
 mod folder;
 mod init;
 mod job;
@@ -46,6 +47,13 @@ enum Command {
     Completions {
         shell: clap_complete::Shell,
     },
+    /// What the watchdog of a launched server runs once ctxdive has been killed.
+    #[cfg(unix)]
+    #[command(hide = true)]
+    EndServer {
+        mark: String,
+        group: u32,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -80,6 +88,11 @@ pub fn main() -> ExitCode {
         Command::Resume(resume) => resume.execute(),
         Command::Init(init) => init.execute(),
         Command::Completions { shell } => completions(shell),
+        #[cfg(unix)]
+        Command::EndServer { mark, group } => {
+            crate::server::launch::end_abandoned(mark, group);
+            Ok(Exit::Passed)
+        }
     };
     let exit = ended.unwrap_or_else(|error| {
         tell(&format!("error: {error:#}"));

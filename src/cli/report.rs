@@ -7,7 +7,7 @@ use clap::Args;
 use super::{Exit, folder, print, tell};
 use crate::import::Input;
 use crate::record::Folder;
-use crate::report::{Format, merged};
+use crate::report::{Format, REPORT_FILES, merged};
 
 /// Rebuild reports from saved results, or from other tools' files
 #[derive(Args)]
@@ -33,14 +33,28 @@ pub struct Report {
 impl Report {
     pub fn execute(self) -> Result<Exit> {
         let inputs = Input::read_all(&self.paths, &self.labels)?;
-        let folder = self.folder()?;
         let output = merged::of(inputs, !self.labels.is_empty())?;
         let files = output.files()?;
-        for (name, _) in &files {
+        let folder = self.folder()?;
+        for (name, content) in &files {
             let file = folder.join(name);
             let is_input = self.paths.iter().any(|path| is_same(path, &file));
-            ensure!(!is_input, "{} would be overwritten; name another --out", file.display());
+            let is_beside_our_report =
+                REPORT_FILES.iter().all(|report| folder.join(report).exists());
+            let is_ours = |found: &String| {
+                found == content || (is_beside_our_report && found.contains("\"findings\""))
+            };
+            let is_foreign = !REPORT_FILES.contains(name)
+                && !Folder::holds_result(&folder)
+                && file.exists()
+                && !fs::read_to_string(&file).as_ref().is_ok_and(is_ours);
+            ensure!(
+                !is_input && !is_foreign,
+                "{} would be overwritten; name another --out",
+                file.display()
+            );
         }
+        folder::check_reports(&folder)?;
         print(&output.render(self.format)?)?;
         fs::create_dir_all(&folder).with_context(|| {
             format!("cannot create {}; name another folder with --out", folder.display())
@@ -62,7 +76,7 @@ impl Report {
                 );
                 Ok(out.clone())
             }
-            (_, None) => Ok(folder::fresh("report")),
+            (_, None) => folder::fresh("report"),
         }
     }
 }

@@ -13,18 +13,26 @@ use crate::report::Report;
 use crate::report::progress::Display;
 use crate::server::Progress;
 
-/// Rewriting the derived files may take this long at every sample. Beyond it, it happens less often.
-const CHEAP_REWRITE: Duration = Duration::from_millis(50);
+/// Rewriting the file takes longer as it grows, so in all it may take only this long, and this share
+/// of the run. That keeps it up to date at every sample of any but a huge and hurried run.
+const FREE_REWRITING: Duration = Duration::from_millis(250);
+const REWRITING_SHARE: f64 = 0.02;
 
 pub struct Watcher<'a> {
     pub display: Display,
     folder: &'a Path,
-    next_rewrite: Cell<Instant>,
+    started: Instant,
+    rewriting: Cell<Duration>,
 }
 
 impl<'a> Watcher<'a> {
     pub fn new(folder: &'a Path) -> Self {
-        Self { display: Display::default(), folder, next_rewrite: Cell::new(Instant::now()) }
+        Self {
+            display: Display::default(),
+            folder,
+            started: Instant::now(),
+            rewriting: Cell::default(),
+        }
     }
 }
 
@@ -36,11 +44,11 @@ impl Observer for Watcher<'_> {
             Event::Sample(sample) => sample.step.stage.is_some(),
             event => matches!(event, Event::Opened | Event::TrialEnded { .. }),
         };
-        if changes_rows && began >= self.next_rewrite.get() {
+        let allowed = FREE_REWRITING + self.started.elapsed().mul_f64(REWRITING_SHARE);
+        if changes_rows && self.rewriting.get() <= allowed {
             let report = Report::of(record)?;
             folder::save(self.folder, &[(report.file_name, report.data.json()?)])?;
-            self.next_rewrite
-                .set(Instant::now() + began.elapsed().saturating_sub(CHEAP_REWRITE) * 50);
+            self.rewriting.update(|before| before + began.elapsed());
         }
         Ok(())
     }

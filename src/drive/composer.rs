@@ -172,11 +172,17 @@ impl Composer {
         let prediction = match &anchor {
             None => Prediction::None,
             Some(_) if exact => Prediction::Exact,
-            Some(anchor) => Prediction::Within(
-                self.calibration.doubt((counted.tokens - anchor.tokens).abs()) as u64,
-            ),
+            Some(anchor) => Prediction::Within(self.doubt(
+                (counted.tokens - anchor.tokens).abs(),
+                counted.prompt.end.abs_diff(anchor.prompt.end),
+            )),
         };
         Ok(Composed { text, sent, prediction, fact, key, counted, anchor, scale })
+    }
+
+    /// How far the server may count below an estimate of this much text, with nothing cut.
+    pub fn doubt(&self, tokens: f64, bytes: usize) -> u64 {
+        self.calibration.doubt(tokens, bytes) as u64
     }
 
     /// The confirmed prompt closest in size, under another nonce. An estimate's error grows with the
@@ -215,7 +221,11 @@ impl Composer {
         }) {
             let ours = (counted.tokens - anchor.tokens) / scale;
             self.before_last_lesson = Some((confirmed.tokens as u64, self.calibration));
-            self.calibration.learn(ours, confirmed.tokens - anchor.tokens);
+            self.calibration.learn(
+                counted.prompt.end - anchor.prompt.end,
+                ours,
+                confirmed.tokens - anchor.tokens,
+            );
         }
         self.base.get_or_insert_with(|| confirmed.clone());
         self.accepted.insert(key, confirmed);

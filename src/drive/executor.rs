@@ -8,11 +8,15 @@ use futures_util::future::join_all;
 
 use super::composer::{Composed, Composer};
 use super::pace::Pace;
+use super::pauses::Pauses;
+use super::plausible;
 use super::verify::{self, Prediction, Verifier, is_right};
 use super::witness::Witness;
 use super::{Driver, Stop, overlap};
 use crate::analysis::reuse::FULL_MISS;
-use crate::record::{Event, Failure, FailureKind, Note, Role, Sample, Sent, Size, Step, VisitId};
+use crate::record::{
+    ClientClock, Event, Failure, FailureKind, Note, Reply, Role, Sample, Sent, Size, Step, VisitId,
+};
 use crate::server::{Exchange, Output, Request, Server};
 
 /// llama.cpp finds a prompt's slot only if that holds a tenth of it. This many times is safely less.
@@ -26,8 +30,10 @@ pub struct Executor<'a> {
     pub witness: Witness<'a>,
     pub composer: Composer,
     verifier: Verifier,
-    answered: bool,
+    /// How the epoch's first reply named its model and its build.
+    first_names: Option<[Option<String>; 2]>,
     pace: Pace,
+    pub pauses: Pauses,
 }
 
 /// A request, with what its reply will be held against.
@@ -54,7 +60,8 @@ impl<'a> Executor<'a> {
             witness,
             composer,
             verifier: Verifier::default(),
-            answered: false,
+            first_names: None,
+            pauses: Pauses::watch(),
             pace: Pace::default(),
         }
     }
@@ -65,11 +72,11 @@ impl<'a> Executor<'a> {
 
     /// Whether this failure in the warm-up leaves nothing worth trying.
     pub fn is_hopeless(&self, failure: &Failure) -> bool {
-        !(self.answered && failure.kind.is_too_long())
+        !(self.first_names.is_some() && failure.kind.is_too_long())
     }
 
     /// Journals a step of the ladder, on every stream that takes part, and gives its failure.
-    pub async fn run(&mut self, step: Step) -> Result<Option<Failure>> {
+    pub async fn run(&mut self, step: Step) -> Result<Option<Failure>, Stop> {
         self.witness.enter_stage(step.stage)?;
         let shared = matches!(
             step.role,
@@ -79,9 +86,12 @@ impl<'a> Executor<'a> {
             if shared { self.driver.plan.variants[self.id.variant].concurrency } else { 1 };
         let mut prompts = Vec::new();
         for stream in 0..streams {
-            match self.composer.compose(&self.server, &step, stream).await {
-                Ok(composed) => prompts.push(composed),
-                Err(failure) => return self.witness.keep(self.unsent(step, failure)).await,
+            match self.pauses.during(self.composer.compose(&self.server, &step, stream)).await {
+                (Ok(composed), _) => prompts.push(composed),
+                (Err(_), Some(pause)) => return Err(Stop::Paused(pause)),
+                (Err(failure), None) => {
+                    return Ok(self.witness.keep(self.unsent(step, failure)).await?);
+                }
             }
         }
         if let Some(bytes) = self.composer.document().exhausted_by(prompts[0].sent.document_bytes) {
@@ -119,17 +129,12 @@ impl<'a> Executor<'a> {
             (failure, Reverse(missed.filter(|&missed| missed > FULL_MISS)))
         });
         let peers = samples.split_off(1);
-        self.witness.keep(Sample { peers, ..samples.remove(0) }).await
+        Ok(self.witness.keep(Sample { peers, ..samples.remove(0) }).await?)
     }
 
     fn outgoing(&self, step: &Step, stream: usize, composed: &mut Composed) -> Outgoing {
         let is_checked = composed.fact.is_some();
-        let slots = self
-            .driver
-            .journal
-            .visit(self.id, |visit| visit.identity.as_ref()?.slots)
-            .unwrap_or(1)
-            .max(1);
+
         // Unpinned, a jump lands in another slot and loses the prefix. But newer builds move
         // idle streams out to host memory, and bring one back only for a request that is not pinned.
         let is_a_jump = composed.sent.expected_cache_n * JUMP < composed.sent.tokens;
@@ -138,7 +143,7 @@ impl<'a> Executor<'a> {
             max_tokens: step.max_tokens,
             force_length: !is_checked,
             temperature: if is_checked { 0.0 } else { self.driver.plan.requests.temperature },
-            slot: is_pinned.then_some(stream % slots as usize),
+            pinned_stream: is_pinned.then_some(stream),
             ..Request::from_user(std::mem::take(&mut composed.text))
         };
         Outgoing { request, sent: composed.sent.clone(), prediction: composed.prediction }
@@ -149,7 +154,7 @@ impl<'a> Executor<'a> {
         &mut self,
         step: &Step,
         outgoing: &[Outgoing],
-    ) -> Result<Vec<(Sample, Output)>> {
+    ) -> Result<Vec<(Sample, Output)>, Stop> {
         let (journal, first) = (self.driver.journal, &outgoing[0]);
         journal.write(
             self.id,
@@ -159,44 +164,81 @@ impl<'a> Executor<'a> {
             self.pace.patience(step.role, outgoing, self.driver.plan.requests.stall_timeout_s);
         let mut exchanges = loop {
             let watch = |progress| journal.observer.on_progress(progress);
-            let exchanges = match outgoing {
-                [only] => vec![self.server.generate_alone(&only.request, patience, &watch).await],
-                // The last stream is served last, so its progress is the step's.
-                [others @ .., last] => {
-                    let others = join_all(
-                        others
-                            .iter()
-                            .map(|other| self.server.generate(&other.request, patience, &|_| ())),
-                    );
-                    let (others, last) =
-                        tokio::join!(others, self.server.generate(&last.request, patience, &watch));
-                    others.into_iter().chain([last]).collect()
+            let sending = async {
+                match outgoing {
+                    [only] => {
+                        vec![self.server.generate_alone(&only.request, patience, &watch).await]
+                    }
+                    // The last stream is served last, so its progress is the step's.
+                    [others @ .., last] => {
+                        let others =
+                            join_all(others.iter().map(|other| {
+                                self.server.generate(&other.request, patience, &|_| ())
+                            }));
+                        let (others, last) = tokio::join!(
+                            others,
+                            self.server.generate(&last.request, patience, &watch)
+                        );
+                        others.into_iter().chain([last]).collect()
+                    }
+                    [] => Vec::new(),
                 }
-                [] => Vec::new(),
             };
+            let (mut exchanges, pause) = self.pauses.during(sending).await;
+            if let Some(pause) = pause {
+                if step.role.is_timed() || exchanges.iter().any(|it| it.result.is_err()) {
+                    return Err(Stop::Paused(pause));
+                }
+                // Its counts and its text stand, and a long replay need not start again.
+                for (reply, _) in exchanges.iter_mut().flat_map(|it| &mut it.result) {
+                    reply.client = ClientClock::default();
+                }
+            }
             // Only the first request is ever sent again: a second try of a later one would be warm.
             match &exchanges[0].result {
                 Err(failure)
-                    if !self.answered
+                    if self.first_names.is_none()
                         && self.server.drop_field_blamed_by(&first.request, failure) => {}
                 _ => break exchanges,
             }
         };
-        if let (false, Ok((reply, _))) = (self.answered, &exchanges[0].result) {
-            let identity = self.server.identify(reply).await;
-            let change = verify::change_since_before(&journal.record(), self.id, &identity);
-            if let Some(failure) = change {
-                exchanges[0].result = Err(failure);
-            } else {
-                (self.answered, self.verifier.window) = (true, identity.window);
-                journal.write(self.id, Event::Server(identity))?;
-            }
+        if let Ok((reply, output)) = &exchanges[0].result
+            && let Some(change) = self.identify(step, reply, output).await?
+        {
+            exchanges[0].result = Err(change);
         }
         Ok(outgoing
             .iter()
             .zip(exchanges)
             .map(|(outgoing, exchange)| self.judge(step, outgoing, exchange))
             .collect())
+    }
+
+    /// Journals who answered the first request, and from then on gives any sign that another does.
+    async fn identify(
+        &mut self,
+        step: &Step,
+        reply: &Reply,
+        output: &Output,
+    ) -> Result<Option<Failure>> {
+        let journal = self.driver.journal;
+        let names = self.server.names_in(reply, output);
+        if let Some(change) =
+            self.first_names.as_ref().and_then(|first| verify::change(first, &names))
+        {
+            return Ok(Some(change));
+        }
+        // Some builds only echo the name of the model that was asked for.
+        if self.first_names.is_some() && step.role != Role::Climb {
+            return Ok(None);
+        }
+        let identity = self.server.identify(reply).await;
+        let change = verify::change_since_before(&journal.record(), self.id, &identity);
+        if change.is_none() && self.first_names.is_none() {
+            (self.first_names, self.verifier.window) = (Some(names), identity.window);
+            journal.write(self.id, Event::Server(identity))?;
+        }
+        Ok(change)
     }
 
     fn judge(&mut self, step: &Step, outgoing: &Outgoing, exchange: Exchange) -> (Sample, Output) {
@@ -213,6 +255,13 @@ impl<'a> Executor<'a> {
                 return (Sample { failure: Some(failure), ..sample }, Output::default());
             }
         };
+        let seen = plausible::Seen {
+            allowed_tokens: self.server.allowed_tokens(&outgoing.request),
+            chunks: output.chunks() as u64,
+            reasoning_tokens: output.reasoning_tokens,
+            wall_s,
+        };
+        plausible::sift(&mut reply, &sample.sent, &seen);
         sample.failure =
             self.verifier.check(step, &sample.sent, outgoing.prediction, &mut reply, &output).err();
         self.pace.learn(&sample, &reply);

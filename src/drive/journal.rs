@@ -6,7 +6,7 @@ use std::fs::File;
 use anyhow::{Context, Result};
 use chrono::Utc;
 
-use crate::record::{Entry, Event, Folder, Record, Visit, VisitId};
+use crate::record::{Entry, Event, Folder, Record, Visit, VisitId, log_name};
 use crate::server::Progress;
 
 pub trait Observer {
@@ -49,7 +49,7 @@ impl<'a> Journal<'a> {
 
     /// Opens a launched server's log in the result folder, and gives its name.
     pub fn open_log(&self, id: VisitId) -> Result<(String, File)> {
-        let name = format!("server-{}.log", id.variant + 1);
+        let name = log_name(id.variant);
         let path = self.folder.path().join(&name);
         let file = File::options().create(true).append(true).open(&path);
         Ok((name, file.with_context(|| format!("cannot write {}", path.display()))?))

@@ -5,9 +5,10 @@ use super::warm_up::{self, SHORT_REPLY};
 use crate::analysis::bounds::{self, Aim, Bounds};
 use crate::analysis::cliffs::{self, Cliff};
 use crate::analysis::recall::{self, AnswerLimit};
+use crate::analysis::reuse::StageReuse;
 use crate::prompt::THREE_FACTS;
 use crate::record::{
-    FailureKind, Ladder, Position, Role, SAMPLE_TOKENS, Sample, Size, Step, Target, Visit,
+    FailureKind, Ladder, Plan, Position, Role, SAMPLE_TOKENS, Sample, Size, Step, Target, Visit,
 };
 
 /// Far more than any search needs, so that no server can keep a stage going for ever.
@@ -21,8 +22,9 @@ const LEAST_CLIMB: u64 = 64;
 /// A shorter prefix is not worth a request to keep.
 const LEAST_PREFIX: u64 = 400;
 
-pub fn next(ladder: &Ladder, visit: &Visit) -> Option<Step> {
-    let climber = Climber { ladder, visit, bounds: Bounds::of(ladder, visit) };
+pub fn next(plan: &Plan, visit: &Visit) -> Option<Step> {
+    let (ladder, must_know_reuse) = (&plan.ladder, plan.expect.min_reuse.is_some());
+    let climber = Climber { ladder, visit, must_know_reuse, bounds: Bounds::of(ladder, visit) };
     let last = visit.samples.last().filter(|last| last.epoch == visit.epoch);
     if let Some(stalled) =
         last.filter(|last| last.failed_with(FailureKind::Stalled) && last.step.role != Role::Ping)
@@ -72,6 +74,8 @@ struct Climber<'a> {
     ladder: &'a Ladder,
     visit: &'a Visit,
     bounds: Bounds,
+    /// A limit hangs on it, so it is worth a second climb.
+    must_know_reuse: bool,
 }
 
 impl Climber<'_> {
@@ -94,6 +98,20 @@ impl Climber<'_> {
             (samples.clone().count(), samples.filter(|sample| sample.failure.is_none()).count());
         if good + 1 < self.ladder.samples && tried < self.ladder.samples + 2 {
             return Some(self.sample(Role::Sample, stage, top));
+        }
+        // One slow request must not pass for a lost cache.
+        let reuse = StageReuse::of(self.visit, stage);
+        if reuse.rests_on_one_request && tried < self.ladder.samples + 2 {
+            return Some(self.sample(Role::Sample, stage, top));
+        }
+        let climbs = self
+            .visit
+            .stage(stage)
+            .filter(|sample| sample.step.role == Role::Climb && sample.aim() == climb.aim());
+        let was_climbed_again =
+            climbs.clone().any(|again| again.step.conversation != climb.step.conversation);
+        if self.must_know_reuse && reuse.doubts_only(climb) && !was_climbed_again {
+            return Some(Wanted::at(Role::Climb, climb.aim(), self.ladder.output_tokens));
         }
         match cliffs::judge(&self.bounds, self.visit, stage) {
             Some(Cliff::ToRecheck) => Some(self.sample(Role::Recheck, stage, top)),
@@ -213,13 +231,20 @@ impl Climber<'_> {
         // Some models can rewind only to a checkpoint, which must not be taken for a lost cache.
         let rewinds = |warm: &Sample| {
             wanted.role == Role::Climb
-                && wanted.depth + QUESTION_SPREAD < warm.depth()
+                && (wanted.depth + QUESTION_SPREAD < warm.depth()
+                    || (warm.step.stage == Some(stage) && warm.step.role == Role::Sample))
                 && warm.step.role != Role::Refill
                 && warm.sent.document_bytes > 0
         };
         let warm = self.warm_prefix().filter(|warm| !starts_afresh && !rewinds(warm));
+        let is_again = wanted.role == Role::Climb
+            && self.visit.stage(stage).any(|sample| sample.step.role == Role::Sample);
         let lost = self
             .on_the_ladder()
+            // A climb that is made again starts from where the first did.
+            .filter(|sample| {
+                !is_again || sample.step.stage < Some(stage) || sample.step.role == Role::Approach
+            })
             .rfind(|sample| self.bounds.trusts(sample) && sample.depth() <= wanted.depth);
         let refill = lost.filter(|lost| {
             warm.is_none()

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use super::{Driver, Stop};
-use crate::plan::variant::root_url;
-use crate::record::{Event, Failure, Launch, VisitId};
-use crate::server::Http;
+use crate::plan::Access;
+use crate::plan::variant::{ANY_PORT, remote_host, root_url};
+use crate::record::{Dialect, Event, Failure, Launch, Plan, VisitId};
 use crate::server::launch::{Process, free_port};
+use crate::server::{self, Http, Server};
 use crate::telemetry;
 
-/// For calls other than generations, unless `--stall-timeout` says otherwise.
-const SIDE_CALL_PATIENCE: Duration = Duration::from_secs(120);
+/// Someone is waiting at the terminal for the answer.
+const RECOGNITION_PATIENCE: Duration = Duration::from_secs(5);
 pub const HEALTH_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A server of ours, which the next visit may take over if it asks for the same launch.
@@ -29,6 +30,32 @@ pub struct Launcher {
     pub running: Option<Launched>,
     /// Settings that share a launch need not each wait for it to fail.
     failed: Option<(Launch, Failure)>,
+    /// The server of the visit under way, which must be left in good order even if that is interrupted.
+    pub visited: Option<Server>,
+}
+
+impl Launcher {
+    pub async fn leave(&mut self) {
+        if let Some(server) = &self.visited {
+            server.leave().await;
+        }
+        self.visited = None;
+    }
+}
+
+/// Whether a variant is a remote server that gets a key, and is of no kind that people host themselves.
+pub async fn may_bill(plan: &Plan, access: &Access, index: usize) -> bool {
+    let variant = &plan.variants[index];
+    let Ok(root) = root_url(&variant.url, ANY_PORT) else { return false };
+    let has_a_key = !access.headers[index].is_empty() || !root.username().is_empty();
+    let is_remote = variant.launch.is_none() && remote_host(variant).is_ok_and(|it| it.is_some());
+    if !has_a_key || !is_remote || variant.dialect.is_some_and(|it| it != Dialect::Openai) {
+        return false;
+    }
+    match access.http(index, root, Some(RECOGNITION_PATIENCE)) {
+        Ok(http) => !server::is_self_hosted(&http).await,
+        Err(_) => false,
+    }
 }
 
 pub async fn reach(
@@ -36,7 +63,7 @@ pub async fn reach(
     id: VisitId,
     launcher: &mut Launcher,
 ) -> Result<Http, Stop> {
-    let Launcher { running: launched, failed } = launcher;
+    let Launcher { running: launched, failed, .. } = launcher;
     let variant = &driver.plan.variants[id.variant];
     // The last server goes first, so that its memory is free for the next.
     launched.take_if(|running| {
@@ -91,13 +118,5 @@ async fn start(
 fn http(driver: &Driver<'_>, id: VisitId, port: u16) -> Result<Http, Stop> {
     let Driver { plan, access, .. } = *driver;
     let root = root_url(&plan.variants[id.variant].url, port)?;
-    let patience =
-        plan.requests.stall_timeout_s.map_or(SIDE_CALL_PATIENCE, Duration::from_secs_f64);
-    Ok(Http::new(
-        root,
-        access.headers[id.variant].clone(),
-        &access.certificates,
-        access.redactor.clone(),
-        patience,
-    )?)
+    Ok(access.http(id.variant, root, plan.requests.stall_timeout_s.map(Duration::from_secs_f64))?)
 }

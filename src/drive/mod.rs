@@ -9,6 +9,8 @@ mod launcher;
 mod overlap;
 mod pace;
 mod patterns;
+mod pauses;
+mod plausible;
 mod verify;
 mod visit;
 mod warm_up;
@@ -19,7 +21,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use anyhow::Result;
 
 pub use journal::{Journal, Observer};
-pub use launcher::Launcher;
+pub use launcher::{Launcher, may_bill};
 
 use crate::analysis::compare;
 use crate::plan::Access;
@@ -82,14 +84,15 @@ impl Driver<'_> {
     /// Sides hear the same questions, but no server hears one twice: n-gram speculation would
     /// learn the answer.
     fn question_seed(&self, id: VisitId, epoch: u32) -> u64 {
-        let address = |id: &VisitId| {
-            (&self.plan.variants[id.variant].url, &self.plan.variants[id.variant].launch)
+        let address = |variant: usize| {
+            (&self.plan.variants[variant].url, &self.plan.variants[variant].launch)
         };
-        let earlier = (0..=id.round)
-            .flat_map(|round| self.plan.visits_of(round))
-            .take_while(|other| *other != id)
-            .filter(|other| address(other) == address(&id));
-        mix((self.journal.record().run.seed, earlier.count(), epoch))
+        let alike = self
+            .plan
+            .visits_of(id.round)
+            .filter(|other| address(other.variant) == address(id.variant));
+        let place = alike.take_while(|other| *other != id).count();
+        mix((self.journal.record().run.seed, id.round, place, epoch))
     }
 
     /// The same for all sides of a round. It must not change on a resume, even by another build.
@@ -104,6 +107,8 @@ impl Driver<'_> {
 /// Why an epoch ended with work still to do.
 enum Stop {
     ServerDown,
+    /// ctxdive itself stood still for this long.
+    Paused(std::time::Duration),
     Abandoned(Failure),
     Unwritable(anyhow::Error),
 }

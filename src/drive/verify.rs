@@ -111,7 +111,7 @@ impl Verifier {
         let at_a_limit = self.cuts.contains(&counted)
             || (counted.is_multiple_of(1024) && missing > sent.tokens / 100);
         let did_not_grow = self.last.is_some_and(|(last, chars)| {
-            last == counted && sent.expected_cache_n > 0 && sent.chars > chars + GROWN_CHARS
+            last >= counted && sent.expected_cache_n > 0 && sent.chars > chars + GROWN_CHARS
         });
         missing > slack || (missing > 0 && !sent.exact && (at_a_limit || did_not_grow))
     }
@@ -147,19 +147,22 @@ pub fn change_since_before(record: &Record, id: VisitId, now: &Identity) -> Opti
         .filter(|(_, visit)| visit.fallback == record.visit(id).fallback);
     let before = launched_alike.into_iter().find_map(|(_, visit)| visit.identity.as_ref())?;
     // A gateway's fingerprint may differ from one replica to the next.
-    let name = |server: &Identity| {
+    let names = |server: &Identity| {
         let build = server.build.clone().filter(|_| server.dialect != Dialect::Openai);
         [Some(server.dialect.to_string()), build, server.model.clone()]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(" ")
     };
-    let (was, is) = (name(before), name(now));
+    change(&names(before), &names(now))
+}
+
+/// A name that is unknown at either time shows nothing.
+pub fn change(before: &[Option<String>], now: &[Option<String>]) -> Option<Failure> {
+    before.iter().zip(now).find(|(was, is)| was.is_some() && is.is_some() && was != is)?;
+    let [was, is] =
+        [before, now].map(|names| names.iter().flatten().cloned().collect::<Vec<_>>().join(" "));
     let message = format!(
         "the server has changed: it was {was} and is now {is}; bring the first back, or start a new run"
     );
-    (was != is).then(|| Failure::new(FailureKind::ServerChanged, message))
+    Some(Failure::new(FailureKind::ServerChanged, message))
 }
 
 /// Unknown if the request failed, or if the model ran out of room to think or to answer.

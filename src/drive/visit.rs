@@ -6,18 +6,32 @@ use super::executor::Executor;
 use super::launcher::{self, Launcher};
 use super::witness::Witness;
 use super::{Driver, Stop, ladder, patterns, warm_up};
-use crate::record::{Event, Plan, Role, Visit, VisitId};
+use crate::record::{Event, Failure, FailureKind, Note, Plan, Role, Visit, VisitId};
 use crate::server::Server;
 
-/// Room in a requested window for questions, landing errors and an answer's reasoning.
-const WINDOW_SPARE: u64 = 2048;
+/// More pauses than this in one visit are no nap, and measuring again would never end.
+const MOST_PAUSES: usize = 8;
 
 pub async fn make(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> Result<()> {
+    let mut pauses = 0;
     loop {
         driver.journal.write(id, Event::Opened)?;
         match epoch(driver, id, launcher).await {
             Ok(()) => return driver.journal.write(id, Event::Finished),
             Err(Stop::ServerDown) => launcher.running = None,
+            // As after a resume: the server now holds the prompt, so it cannot just be sent again.
+            Err(Stop::Paused(pause)) if pauses < MOST_PAUSES => {
+                pauses += 1;
+                driver
+                    .journal
+                    .write(id, Event::Note(Note::Paused { seconds: pause.as_secs_f64() }))?;
+            }
+            Err(Stop::Paused(_)) => {
+                let failure = Failure::other(
+                    "ctxdive itself keeps being paused, so it can time nothing; keep this machine awake, and resume",
+                );
+                return driver.journal.write(id, Event::Abandoned { failure });
+            }
             Err(Stop::Abandoned(failure)) => {
                 launcher.running = None;
                 return driver.journal.write(id, Event::Abandoned { failure });
@@ -30,14 +44,8 @@ pub async fn make(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> 
 async fn epoch(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> Result<(), Stop> {
     let plan = driver.plan;
     let http = launcher::reach(driver, id, launcher).await?;
-    let server = Server::connect(
-        http.clone(),
-        &plan.variants[id.variant],
-        &plan.requests,
-        needed_window(driver),
-    )
-    .await?;
-    server.forget_earlier_requests().await;
+    let server = Server::connect(http.clone(), &plan.variants[id.variant], &plan.requests).await?;
+    launcher.visited = Some(server.clone());
     let mut executor = Executor::new(
         driver,
         id,
@@ -51,38 +59,45 @@ async fn epoch(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> Res
     };
     let fell = executor.witness.saw_it_fall;
     executor.witness.close().await?;
+    launcher.visited.take_if(|_| fell);
+    launcher.leave().await;
     launcher.running.take_if(|_| fell);
     ended
 }
 
-async fn follow_protocols(
-    driver: &Driver<'_>,
+async fn follow_protocols<'a>(
+    driver: &'a Driver<'a>,
     id: VisitId,
-    executor: &mut Executor<'_>,
+    executor: &mut Executor<'a>,
 ) -> Result<(), Stop> {
     let Driver { plan, journal, .. } = *driver;
-    let next: fn(_, &Visit) -> _ = if plan.climbs { ladder::next } else { warm_up::next };
-    while let Some(step) = journal.visit(id, |visit| next(&plan.ladder, visit)) {
+    let next: fn(_, &Visit) -> _ = if plan.climbs {
+        ladder::next
+    } else {
+        |plan: &Plan, visit| warm_up::next(&plan.ladder, visit)
+    };
+    let note_company = async |executor: &Executor<'_>| match executor.server.company().await {
+        Some(note) if plan.climbs => journal.write(id, Event::Note(note)),
+        _ => Ok(()),
+    };
+    note_company(executor).await?;
+    while let Some(step) = journal.visit(id, |visit| next(plan, visit)) {
         executor.ensure_standing()?;
         let is_warm_up = step.role == Role::WarmUp;
-        if let Some(failure) =
-            executor.run(step).await?.filter(|failure| is_warm_up && executor.is_hopeless(failure))
-        {
+        let ends_the_visit = |failure: &Failure, executor: &Executor| {
+            failure.kind == FailureKind::ServerChanged
+                || (is_warm_up && executor.is_hopeless(failure))
+        };
+        if let Some(failure) = executor.run(step).await?.filter(|it| ends_the_visit(it, executor)) {
             return Err(failure.into());
         }
     }
     executor.witness.enter_stage(None)?;
+    if !executor.witness.saw_it_fall {
+        note_company(executor).await?;
+    }
     match &plan.cache {
         Some(cache) if id.round == 0 => patterns::run(driver, cache, id, executor).await,
         _ => Ok(()),
     }
-}
-
-/// None where the run will take all that there is.
-fn needed_window(driver: &Driver) -> Option<u64> {
-    let Plan { ladder, cache, climbs, .. } = driver.plan;
-    let climbing = if *climbs { ladder.deepest()? + ladder.output_tokens } else { 0 };
-    let deepest =
-        climbing.max(cache.as_ref().map_or(0, |cache| patterns::deepest(cache, driver.capture)));
-    Some((deepest + deepest / 100 + WINDOW_SPARE).next_multiple_of(1024))
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::Driver;
 use super::launcher::{HEALTH_PATIENCE, Launched};
+use crate::prompt::{Corpus, without_quotes};
 use crate::record::{Event, Failure, FailureKind, Moment, Note, Role, Sample, VisitId};
 use crate::server::Http;
 use crate::telemetry::{Monitor, Watched};
@@ -20,6 +21,8 @@ pub struct Witness<'a> {
     launched: Option<&'a mut Launched>,
     monitor: Monitor,
     stage: Option<usize>,
+    /// The captured request under way. Like the user's corpus, a server may quote it.
+    pub captured: &'a str,
     /// The server has died, or has not come back from a stall.
     pub saw_it_fall: bool,
 }
@@ -38,7 +41,16 @@ impl<'a> Witness<'a> {
         if let Some(reason) = monitor.no_gpu_reason() {
             driver.journal.write(id, Event::Note(Note::NoGpu { reason }))?;
         }
-        Ok(Self { driver, id, http, launched, monitor, stage: None, saw_it_fall: false })
+        Ok(Self {
+            driver,
+            id,
+            http,
+            launched,
+            monitor,
+            stage: None,
+            captured: "",
+            saw_it_fall: false,
+        })
     }
 
     pub async fn close(mut self) -> Result<()> {
@@ -62,8 +74,13 @@ impl<'a> Witness<'a> {
 
     /// Gives the sample's failure as it was journalled.
     pub async fn keep(&mut self, mut sample: Sample) -> Result<Option<Failure>> {
+        let private = self.private_text(&sample);
+        for failure in sample.peers.iter_mut().flat_map(|peer| &mut peer.failure) {
+            failure.message = without_quotes(&failure.message, private);
+        }
         if let Some(failure) = &mut sample.failure {
-            self.diagnose(failure).await?;
+            failure.message = without_quotes(&failure.message, private);
+            self.diagnose(failure, private).await?;
             // Only the ladder goes on to ask whether a stalled server has recovered.
             let stays_stalled =
                 sample.step.role == Role::Pattern && failure.kind == FailureKind::Stalled;
@@ -82,8 +99,15 @@ impl<'a> Witness<'a> {
         self.driver.journal.write(self.id, Event::Sample(Box::new(sample))).map(|()| failure)
     }
 
+    /// As much of the user's text as the server can have seen.
+    fn private_text(&self, sample: &Sample) -> &'a str {
+        let own: &'a str = &self.driver.corpus.own;
+        let seen = &own[..own.floor_char_boundary(Corpus::bytes_for(sample.sent.tokens))];
+        if self.captured.is_empty() { seen } else { self.captured }
+    }
+
     /// Tells a dead server from a broken request.
-    async fn diagnose(&mut self, failure: &mut Failure) -> Result<()> {
+    async fn diagnose(&mut self, failure: &mut Failure, private: &str) -> Result<()> {
         match failure.kind {
             FailureKind::Disconnected | FailureKind::Crashed => {}
             FailureKind::Other if failure.http_status.is_none_or(|status| status >= 500) => {}
@@ -104,7 +128,9 @@ impl<'a> Witness<'a> {
         if refuses || exit.is_some() {
             failure.kind = FailureKind::Crashed;
         }
-        exit.map_or(Ok(()), |exit| self.driver.journal.write(self.id, Event::ServerExited(exit)))
+        let Some(mut exit) = exit else { return Ok(()) };
+        exit.log_tail = without_quotes(&exit.log_tail, private);
+        self.driver.journal.write(self.id, Event::ServerExited(exit))
     }
 
     /// Ours can be restarted. Another's may have been, or may have lost only a worker.

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::tokens::parse_count;
 use super::value::{self, Scalar};
-use super::{File, PlanFlags, within};
+use super::{File, PlanFlags};
 use crate::record::{Api, CachePlan, Command, Pattern, Plan, Target, Variant};
 
 const DEFAULT_DEPTH: u64 = 32 * 1024;
@@ -16,7 +16,7 @@ const DEFAULT_DEPTH: u64 = 32 * 1024;
 #[derive(Args, Default)]
 #[command(next_help_heading = "Patterns")]
 pub struct CacheFlags {
-    /// Run only these [default: all but fork and restore]
+    /// Run only these, each of which must then be seen to work [default: all but fork and restore]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     patterns: Vec<Pattern>,
     /// Replay captured chat requests instead: JSON Lines or an array
@@ -85,7 +85,7 @@ pub fn resolve(server: Variant, flags: &PlanFlags, own: &CacheFlags, file: &File
         .filter(|depths| !depths.is_empty())
         .context("the cache patterns need depths such as 32k, not 0 or max")?;
     let cache = with_flags(&own.patterns, depths, own, file)?;
-    ensure!(cache.trials().next().is_some(), "there are no patterns to run");
+
     (plan.climbs, plan.rounds, plan.ladder.recall, plan.ladder.cold) = (false, 1, false, false);
     Ok(Plan { cache: Some(cache), ..plan })
 }
@@ -117,32 +117,26 @@ fn with_flags(
             .context("in suffix_lengths")?,
         typed => typed.to_vec(),
     };
-    let tail_tokens = within(
-        "tail tokens",
-        flags.tail_tokens.or(given.tail_tokens).or(default.tail_tokens),
-        1..=65_536,
-    )?;
-    // A suffix opens with a line of its own and ends with a question.
-    let least = tail_tokens + 32;
-    ensure!(
-        suffix_lengths.iter().min() >= Some(&least),
-        "each suffix needs at least {least} tokens, 32 more than its tail"
-    );
     Ok(CachePlan {
         patterns,
+        named: !flags.patterns.is_empty(),
         depths,
-        conversations: within(
-            "conversations",
-            flags.conversations.or(given.conversations).or(default.conversations),
-            2..=256,
-        )? as usize,
-        regenerate_tokens: within(
-            "regenerate tokens",
-            flags.regenerate_tokens.or(given.regenerate_tokens).or(default.regenerate_tokens),
-            1..=65_536,
-        )?,
+        conversations: flags
+            .conversations
+            .or(given.conversations)
+            .or(default.conversations)
+            .unwrap_or_default() as usize,
+        regenerate_tokens: flags
+            .regenerate_tokens
+            .or(given.regenerate_tokens)
+            .or(default.regenerate_tokens)
+            .unwrap_or_default(),
         suffix_lengths,
-        tail_tokens,
+        tail_tokens: flags
+            .tail_tokens
+            .or(given.tail_tokens)
+            .or(default.tail_tokens)
+            .unwrap_or_default(),
         requests: flags.requests.clone(),
         excerpts: !flags.no_excerpts,
     })

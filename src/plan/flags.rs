@@ -51,6 +51,9 @@ pub struct PlanFlags {
     /// Send prompts through the chat template, or as plain text for base models
     #[arg(long, default_value = "chat", help_heading = "Server")]
     pub api: Api,
+    /// Ask Ollama for a window of this many tokens [default: the one that its clients get]
+    #[arg(long, value_name = "N", value_parser = parse_count, help_heading = "Server")]
+    pub window: Option<u64>,
     /// A JSON object to merge into every request
     #[arg(long, value_name = "JSON", help_heading = "Server")]
     pub extra_body: Option<String>,

@@ -12,7 +12,6 @@ mod tokens;
 mod value;
 pub mod variant;
 
-use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -20,7 +19,7 @@ use anyhow::{Context, Result, ensure};
 pub use access::Access;
 pub use file::{DEFAULTS, FILE_NAME, File};
 pub use flags::{AccessFlags, PlanFlags};
-pub use restore::{commands, restore_secrets};
+pub use restore::{deeds, restore_secrets};
 pub use telemetry::check_hosts;
 
 use crate::prompt::Style;
@@ -41,10 +40,7 @@ pub fn resolve(
         flags.targets.as_deref().map(tokens::parse_targets).transpose().context("in --targets")?;
     let temperature =
         flags.temperature.or(given.temperature).or(default.temperature).unwrap_or_default();
-    ensure!(
-        (0.0..=2.0).contains(&temperature),
-        "temperature must be from 0 to 2, not {temperature}"
-    );
+
     let corpus = match (&flags.corpus, &given.corpus) {
         (Some(typed), _) => corpus(typed, Path::new(""))?,
         (None, Some(written)) => corpus(written, &file.folder)?,
@@ -54,13 +50,12 @@ pub fn resolve(
         targets: tokens::in_climbing_order(
             typed_targets.or(given.targets.clone()).or(default.targets).unwrap_or_default(),
         )?,
-        samples: within("samples", flags.samples.or(given.samples).or(default.samples), 1..=1000)?
-            as usize,
-        output_tokens: within(
-            "output tokens",
-            flags.output_tokens.or(given.output_tokens).or(default.output_tokens),
-            1..=128 * 1024,
-        )?,
+        samples: flags.samples.or(given.samples).or(default.samples).unwrap_or_default() as usize,
+        output_tokens: flags
+            .output_tokens
+            .or(given.output_tokens)
+            .or(default.output_tokens)
+            .unwrap_or_default(),
         corpus,
         cold: flags.cold || given.cold.or(default.cold) == Some(true),
         recall: !flags.no_recall && given.recall.or(default.recall) == Some(true),
@@ -75,6 +70,7 @@ pub fn resolve(
             .map(ToString::to_string)
             .collect(),
         ca_cert: flags.ca_cert.clone(),
+        window: flags.window,
         stall_timeout_s: flags
             .stall_timeout
             .or(given.stall_timeout)
@@ -84,7 +80,7 @@ pub fn resolve(
     Ok(Plan {
         command,
         variants: variants.into_iter().map(|server| variant::with_flags(server, flags)).collect(),
-        rounds: within("rounds", flags.rounds.or(given.rounds).or(Some(1)), 1..=10_000)? as usize,
+        rounds: flags.rounds.or(given.rounds).unwrap_or(1) as usize,
         climbs: true,
         cool_down_celsius: None,
         cache: None,
@@ -101,17 +97,6 @@ pub fn resolve(
             patterns: limits.patterns.clone(),
         },
     })
-}
-
-pub fn within(name: &str, value: Option<u64>, range: RangeInclusive<u64>) -> Result<u64> {
-    let value = value.unwrap_or_default();
-    ensure!(
-        range.contains(&value),
-        "{name} must be from {} to {}, not {value}",
-        range.start(),
-        range.end()
-    );
-    Ok(value)
 }
 
 fn corpus(typed: &str, folder: &Path) -> Result<String> {

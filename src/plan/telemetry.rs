@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::file::nearest;
 use super::value::{duration, parse_duration};
-use super::variant::{self, ANY_PORT};
+use super::variant;
 use crate::record::{HOST, Plan, TelemetryPlan, TelemetrySource};
 
 const NAMED: [(&str, TelemetrySource); 5] = [
@@ -50,10 +50,7 @@ pub fn resolve(flags: &TelemetryFlags, table: &TelemetryTable) -> Result<Telemet
     let typed = flags.telemetry_source.as_ref().or(table.source.as_ref());
     let interval = flags.telemetry_interval.or(table.interval);
     let interval_s = interval.map_or(default.interval_s, |interval| interval.as_secs_f64());
-    ensure!(
-        (0.01..=10.0).contains(&interval_s),
-        "the telemetry interval must be from 10ms to 10s, not {interval_s}s; write it like 100ms"
-    );
+
     let gpus = flags.gpus.iter().chain(&table.gpus).next();
     ensure!(
         gpus.is_none_or(|gpus| !gpus.is_empty()),
@@ -104,9 +101,7 @@ pub fn check_hosts(plan: &Plan) -> Result<()> {
     }
     let mut hosts = BTreeSet::new();
     for server in &plan.variants {
-        let url = variant::root_url(&server.url, ANY_PORT)?;
-        let is_here = crate::server::is_loopback(&url);
-        hosts.insert(url.host_str().filter(|_| !is_here).unwrap_or("localhost").to_owned());
+        hosts.insert(variant::remote_host(server)?.unwrap_or("localhost".into()));
     }
     ensure!(
         hosts.len() < 2,

@@ -2,10 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::record::{MAX_DEPTH, Target};
+use crate::record::{MAX_DEPTH, MOST_STAGES, Target};
 use crate::text::grouped;
-
-const MAX_STAGES: usize = 1024;
 
 /// `32768`, `32_768`, `32k`, `1.5K` or `1M`.
 pub fn parse_count(typed: &str) -> Result<u64> {
@@ -30,14 +28,15 @@ pub fn parse_count(typed: &str) -> Result<u64> {
 
 /// A list with commas, each item a count, `max`, or a range such as `8k..128k:8k`.
 pub fn parse_targets(typed: &str) -> Result<Vec<Target>> {
+    let items: Vec<_> = typed.split(',').collect();
+    if let Some([high, low]) = items.array_windows().find(|[high, low]| is_one_number(high, low)) {
+        let high = high.trim();
+        bail!(
+            "{high},{low} seems to have a comma inside a number; write {high}{low}, without a comma"
+        );
+    }
     let mut targets = Vec::new();
-    for item in typed.split(',').map(str::trim).filter(|item| !item.is_empty()) {
-        if item.len() == 3
-            && item.starts_with('0')
-            && item.bytes().all(|byte| byte.is_ascii_digit())
-        {
-            bail!("{typed:?} seems to have a comma inside a number; write 128000 or 128k");
-        }
+    for item in items.into_iter().map(str::trim).filter(|item| !item.is_empty()) {
         match item.split_once("..") {
             _ if item.eq_ignore_ascii_case("max") => targets.push(Target::MAX),
             Some((first, rest)) => {
@@ -46,7 +45,7 @@ pub fn parse_targets(typed: &str) -> Result<Vec<Target>> {
             None => targets.push(Target::Tokens(parse_count(item)?)),
         }
     }
-    // `32,768` would otherwise climb to 32 and then 768 tokens.
+
     if let Some(Target::Tokens(tiny)) =
         targets.iter().find(|target| matches!(target, Target::Tokens(1..64)))
     {
@@ -57,6 +56,19 @@ pub fn parse_targets(typed: &str) -> Result<Vec<Target>> {
     Ok(targets)
 }
 
+/// `65,536` is, but `256,512` and `100,500` are lists: rising, and of round numbers.
+fn is_one_number(high: &str, low: &str) -> bool {
+    let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let (Ok(thousands @ 1..1000), Ok(rest)) =
+        (high.trim().parse::<u64>(), low.trim_end().parse::<u64>())
+    else {
+        return false;
+    };
+    let is_round = |count: u64| count.is_multiple_of(32) || count.is_multiple_of(50);
+    let is_a_list = thousands < rest && is_round(thousands) && is_round(rest);
+    low.trim_end().len() == 3 && is_digits(low.trim_end()) && (low.starts_with('0') || !is_a_list)
+}
+
 fn parse_range(item: &str, first: &str, rest: &str) -> Result<impl Iterator<Item = u64> + use<>> {
     let (last, step) = rest
         .split_once(':')
@@ -64,8 +76,8 @@ fn parse_range(item: &str, first: &str, rest: &str) -> Result<impl Iterator<Item
     let (first, last, step) = (parse_count(first)?, parse_count(last)?, parse_count(step)?);
     ensure!(first <= last && step > 0, "the range {item:?} must rise, by a step above 0");
     ensure!(
-        (last - first) / step < MAX_STAGES as u64,
-        "the range {item:?} has over {MAX_STAGES} stages"
+        (last - first) / step < MOST_STAGES as u64,
+        "the range {item:?} has over {MOST_STAGES} stages"
     );
     Ok((first..last).step_by(step as usize).chain([last]))
 }
@@ -75,7 +87,10 @@ pub fn in_climbing_order(mut targets: Vec<Target>) -> Result<Vec<Target>> {
     targets.sort();
     targets.dedup();
     ensure!(!targets.is_empty(), "there are no targets; name at least one, such as 32k");
-    ensure!(targets.len() <= MAX_STAGES, "there are over {MAX_STAGES} targets; use a larger step");
+    ensure!(
+        targets.len() <= MOST_STAGES,
+        "there are over {MOST_STAGES} targets; use a larger step"
+    );
     Ok(targets)
 }
 

@@ -117,6 +117,12 @@ pub fn root_url(url: &str, port: u16) -> Result<Url> {
     parse_url(&url.replace(PORT, &port.to_string()))
 }
 
+/// None for this machine's loopback.
+pub fn remote_host(server: &Variant) -> Result<Option<String>> {
+    let url = root_url(&server.url, ANY_PORT)?;
+    Ok(url.host_str().filter(|_| !crate::server::is_loopback(&url)).map(str::to_owned))
+}
+
 /// The server's root: with a scheme, and without `/v1` or an endpoint under it.
 fn parse_url(typed: &str) -> Result<Url> {
     // The text is not repeated, since it may hold a password.

@@ -4,12 +4,13 @@
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexMap;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::text::excerpt;
 use crate::text_file;
 
 const LIMIT_MIB: u64 = 2048;
@@ -19,12 +20,25 @@ pub struct Capture {
     bodies: Vec<Range<usize>>,
 }
 
-/// A chat body, or a log entry or batch line that holds one.
+const NOT_A_BODY: &str = "a request must be a chat body with a list of `messages`";
+/// What a prompt is made of, besides its messages.
+const PROMPT_PARTS: [&str; 4] = ["tools", "functions", "system", "instructions"];
+/// Fields of a chat body that may use those words for something else.
+const FREE_FORM: [&str; 5] =
+    ["messages", "tools", "functions", "response_format", "chat_template_kwargs"];
+const ANTHROPIC_PARTS: [&str; 6] =
+    ["tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"];
+
 #[derive(Deserialize)]
-struct Item<'a> {
-    messages: Option<Vec<std::collections::BTreeMap<String, IgnoredAny>>>,
-    #[serde(borrow, alias = "request")]
-    body: Option<&'a RawValue>,
+struct Message<'a> {
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Part {
+    #[serde(rename = "type")]
+    kind: String,
 }
 
 impl Capture {
@@ -40,13 +54,14 @@ impl Capture {
         self.bodies.len()
     }
 
-    pub fn largest_bytes(&self) -> usize {
-        self.bodies.iter().map(Range::len).max().unwrap_or(0)
+    /// As it was captured.
+    pub fn text(&self, index: usize) -> &str {
+        &self.text[self.bodies[index].clone()]
     }
 
     /// With its keys in the order in which they were captured.
     pub fn body(&self, index: usize) -> Result<Map<String, Value>> {
-        Ok(serde_json::from_str(&self.text[self.bodies[index].clone()])?)
+        Ok(serde_json::from_str(self.text(index))?)
     }
 }
 
@@ -62,19 +77,62 @@ fn bodies_in(text: &str) -> Result<Vec<Range<usize>>> {
     let offset = |part: &RawValue| part.get().as_ptr() as usize - text.as_ptr() as usize;
     let body_range = |item| {
         let line = || text[..offset(item)].matches('\n').count() + 1;
-        let body = chat_body(item).with_context(|| {
-            format!("line {}: a request must be a chat body with a list of `messages`", line())
-        })?;
+        let body = chat_body(item).with_context(|| format!("line {}", line()))?;
         Ok(offset(body)..offset(body) + body.get().len())
     };
     items.into_iter().map(body_range).collect()
 }
 
-fn chat_body(raw: &RawValue) -> Option<&RawValue> {
-    let item: Item = serde_json::from_str(raw.get()).ok().filter(|_| raw.get().starts_with('{'))?;
-    if item.messages.is_some_and(|messages| !messages.is_empty()) {
-        Some(raw)
-    } else {
-        chat_body(item.body?)
+/// A chat body, or the one that a log entry or a batch line holds. It is refused where a server
+/// would get only a part of the prompt, since a loss in the rest would go unseen.
+fn chat_body(raw: &RawValue) -> Result<&RawValue> {
+    let fields: IndexMap<String, &RawValue> =
+        serde_json::from_str(raw.get()).ok().context(NOT_A_BODY)?;
+    let messages = fields
+        .get("messages")
+        .and_then(|list| serde_json::from_str::<Vec<Message>>(list.get()).ok());
+    let Some(messages) = messages.filter(|messages| !messages.is_empty()) else {
+        return chat_body(fields.get("body").or(fields.get("request")).context(NOT_A_BODY)?);
+    };
+    let value = |name: &str| serde_json::from_str::<Value>(fields.get(name)?.get()).ok();
+    let parts = messages
+        .iter()
+        .filter_map(|message| serde_json::from_str::<Vec<Part>>(message.content?.get()).ok());
+    let is_anthropic = value("system").is_some_and(|system| is_filled(&system))
+        || value("tools").is_some_and(|tools| tools[0]["input_schema"].is_object())
+        || parts.flatten().any(|part| ANTHROPIC_PARTS.contains(&part.kind.as_str()));
+    ensure!(
+        !is_anthropic,
+        "this is a request to Anthropic's /v1/messages, whose system prompt and tools a chat server would leave out; capture /v1/chat/completions instead"
+    );
+    for name in fields.keys().filter(|name| !FREE_FORM.contains(&name.as_str())) {
+        let is_missing = |part: &&&str| !value(part).is_some_and(|own| is_filled(&own));
+        let inside = value(name).unwrap_or_default();
+        if let Some(part) = PROMPT_PARTS.iter().filter(|part| holds(&inside, part)).find(is_missing)
+        {
+            bail!(
+                "this log keeps the request's `{part}` under `{}`, where a server would not see them; give the request's own body instead",
+                excerpt(name, 40)
+            );
+        }
+    }
+    Ok(raw)
+}
+
+fn is_filled(value: &Value) -> bool {
+    value.as_array().map(Vec::len).or(value.as_str().map(str::len)) > Some(0)
+}
+
+/// At any depth, and in JSON that is kept as a string.
+fn holds(value: &Value, part: &str) -> bool {
+    match value {
+        Value::Object(fields) => {
+            fields.get(part).is_some_and(is_filled)
+                || fields.values().any(|inner| holds(inner, part))
+        }
+        Value::String(text) => {
+            serde_json::from_str::<Map<_, _>>(text).is_ok_and(|inner| holds(&inner.into(), part))
+        }
+        _ => false,
     }
 }

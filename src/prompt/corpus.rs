@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use walkdir::WalkDir;
+use ignore::WalkBuilder;
 
 use super::Style;
+use crate::record::Folder;
 use crate::text_file;
 
 /// Enough for the deepest prompt allowed, at 16 bytes a token.
@@ -29,6 +30,11 @@ impl Corpus {
         })
     }
 
+    /// The most text that a prompt of this many tokens can take, or be fitted from.
+    pub fn bytes_for(tokens: u64) -> usize {
+        tokens as usize * 16 + (1 << 20)
+    }
+
     /// A folder is read only as far as `deepest` tokens could need.
     pub fn load(name: &str, deepest: u64) -> Result<Self> {
         if let Some(style) = Style::from_name(name) {
@@ -36,26 +42,38 @@ impl Corpus {
         }
         let path = Path::new(name);
         let own = if path.is_dir() {
-            read_folder(path, deepest as usize * 16 + (1 << 20))
+            read_folder(path, Self::bytes_for(deepest))
         } else {
             text_file::read(path, LIMIT_MIB)?
         };
-        ensure!(!own.trim().is_empty(), "the corpus {name} holds no UTF-8 text");
+        ensure!(
+            !own.trim().is_empty(),
+            "the corpus {name} holds no UTF-8 text, but for any that is hidden or that git ignores"
+        );
         Ok(Self { own: own.into(), style: Style::Prose })
     }
 }
 
-/// Text files in the order of their names. Hidden ones, such as `.env` and `.git`, are never sent.
+/// Text files in the order of their names. Hidden and ignored ones, such as `.env`, are never sent.
 fn read_folder(folder: &Path, enough_bytes: usize) -> String {
-    let visible = |entry: &walkdir::DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    let entries =
-        WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(visible).flatten();
+    // Rules from above the folder count only up to the top of its checkout.
+    let whole_path = folder.canonicalize().unwrap_or_default();
+    let is_in_a_checkout = whole_path.ancestors().any(|above| above.join(".git").exists());
+    let entries = WalkBuilder::new(folder)
+        .require_git(is_in_a_checkout)
+        .parents(is_in_a_checkout)
+        // Our own results would change the text under a resume.
+        .filter_entry(|entry| !Folder::holds_result(entry.path()))
+        .sort_by_file_name(Ord::cmp)
+        .build();
     let mut own = String::new();
-    for entry in entries.filter(|entry| entry.file_type().is_file()) {
+    for entry in entries.flatten().filter(|entry| entry.file_type().is_some_and(|it| it.is_file()))
+    {
         // A project's folder holds pictures and binaries too.
         let Ok(content) = text_file::read(entry.path(), LIMIT_MIB) else { continue };
+        if content.contains("PRIVATE KEY-----") {
+            continue;
+        }
         own.push_str(&content);
         own.push('\n');
         if own.len() >= enough_bytes {

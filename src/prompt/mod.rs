@@ -7,6 +7,7 @@ mod estimate;
 mod facts;
 mod fit;
 mod generate;
+mod quotes;
 
 pub use capture::Capture;
 pub use corpus::Corpus;
@@ -15,3 +16,5 @@ pub use estimate::{Calibration, estimate_tokens};
 pub use facts::Fact;
 pub use fit::{Counted, Counter, Fitter, USUAL_BYTES_PER_TOKEN};
 pub use generate::{Style, question};
+
+pub use quotes::without_quotes;

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 pub struct CachePlan {
     /// In the order in which they run.
     pub patterns: Vec<Pattern>,
+    /// Whether they were asked for by name, and so must each be seen to work.
+    #[serde(default)]
+    pub named: bool,
     pub depths: Vec<u64>,
     /// For `switch`.
     pub conversations: usize,

@@ -49,6 +49,9 @@ pub struct Side {
     pub setup: BTreeMap<Aspect, String>,
     /// The launch line's words, after its environment.
     pub launch: Vec<String>,
+    /// Other clients' prompts may have slowed it.
+    #[serde(default)]
+    pub had_company: bool,
 }
 
 /// A row of `cache.json` that has a count.

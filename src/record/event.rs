@@ -79,6 +79,13 @@ pub struct Identity {
     /// The advertised limit on prompt and reply together.
     pub window: Option<u64>,
     pub trained_window: Option<u64>,
+    /// ctxdive asked for this window, and other clients get another.
+    #[serde(default)]
+    pub window_was_asked_for: bool,
+    /// The server cuts its other clients' prompts at the window without a word, although it
+    /// refuses ours, which ask it to.
+    #[serde(default)]
+    pub cuts_for_others: bool,
     pub slots: Option<u64>,
     /// The share of the model in GPU memory, where the server says.
     pub gpu_share: Option<f64>,
@@ -98,6 +105,14 @@ pub enum Note {
     /// The user's text ended after this many bytes.
     CorpusExhausted {
         bytes: usize,
+    },
+    /// Other clients' prompts lie in llama.cpp's other slots. Null where it does not show them.
+    SharedSlots {
+        used_by_others: Option<usize>,
+    },
+    /// ctxdive itself stood still, so what it was measuring is measured again.
+    Paused {
+        seconds: f64,
     },
 }
 

@@ -7,10 +7,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use atomic_write_file::AtomicWriteFile;
 
-use super::{Entry, FORMAT_VERSION, Record, Run};
+use super::{Entry, FORMAT_VERSION, MOST_ROUNDS, Record, Run};
 
 const RUN: &str = "run.json";
 const JOURNAL: &str = "journal.jsonl";
+/// Some editors put it at the start of a file that they save.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// The log of the server that is launched for a variant.
+pub fn log_name(variant: usize) -> String {
+    format!("server-{}.log", variant + 1)
+}
 
 /// A folder that this process alone is writing.
 pub struct Folder {
@@ -23,10 +30,21 @@ impl Folder {
         path.join(RUN).exists()
     }
 
-    pub fn create(path: &Path, run: &Run) -> Result<Self> {
+    /// `reports` name what will be written there besides the record, its own file and its logs.
+    pub fn create(path: &Path, run: &Run, reports: &[&str]) -> Result<Self> {
         let taken =
             || format!("{} already holds a result; name a new folder with --out", path.display());
         ensure!(!Self::holds_result(path), taken());
+        let launched = run.plan.variants.iter().enumerate().filter(|(_, it)| it.launch.is_some());
+        let logs: Vec<_> = launched.map(|(variant, _)| log_name(variant)).collect();
+        let names = logs.iter().map(String::as_str).chain([RUN, run.plan.command.own_file()]);
+        for file in names.chain(reports.iter().copied()).map(|name| path.join(name)) {
+            ensure!(
+                file.symlink_metadata().is_err(),
+                "{} would be overwritten; name a new folder with --out",
+                file.display()
+            );
+        }
         fs::create_dir_all(path).with_context(|| {
             format!("cannot create {}; name another folder with --out", path.display())
         })?;
@@ -43,6 +61,9 @@ impl Folder {
         let (record, whole_bytes) = read_journal(path, run)?;
         // Windows will not shorten a file through a handle that only appends.
         OpenOptions::new().write(true).open(path.join(JOURNAL))?.set_len(whole_bytes)?;
+        if whole_bytes > 0 {
+            (&folder.journal).write_all(b"\n")?;
+        }
         Ok((folder, record))
     }
 
@@ -81,8 +102,6 @@ impl Folder {
         for name in [RUN, JOURNAL, derived] {
             let _ = fs::remove_file(self.path.join(name));
         }
-        // Fails, rightly, if the user keeps anything else there.
-        let _ = fs::remove_dir(&self.path);
     }
 }
 
@@ -107,30 +126,49 @@ fn read_run(folder: &Path) -> Result<Run> {
         format!("{} is not a result folder: cannot read its {RUN}", folder.display())
     })?;
     let damaged = || format!("{} is damaged", path.display());
-    let run: serde_json::Value = serde_json::from_slice(&bytes).with_context(damaged)?;
+    let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes);
+    let run: serde_json::Value = serde_json::from_slice(bytes).with_context(damaged)?;
     if let Some(format) = run["format"].as_u64().filter(|&format| format > FORMAT_VERSION.into()) {
         bail!("{} has format {format}, which needs a newer ctxdive", path.display());
     }
-    serde_json::from_value(run).with_context(damaged)
+    let run: Run = serde_json::from_value(run).with_context(damaged)?;
+    run.plan.check().with_context(damaged)?;
+    Ok(run)
 }
 
-/// Also gives the length of the journal's whole lines.
+/// Also gives the length of the journal up to the end of its last whole entry.
 fn read_journal(folder: &Path, run: Run) -> Result<(Record, u64)> {
     let path = folder.join(JOURNAL);
     let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let mut reader = BufReader::new(file);
-    let (mut record, mut whole_bytes, mut line) = (Record::new(run), 0, Vec::new());
+    let (mut record, mut line) = (Record::new(run), Vec::new());
+    let (mut read_bytes, mut whole_bytes, mut torn) = (0, 0, None);
     for number in 1.. {
         line.clear();
-        reader.read_until(b'\n', &mut line)?;
-        if !line.ends_with(b"\n") {
-            break;
+        let start = read_bytes;
+        match reader.read_until(b'\n', &mut line)? {
+            0 => break,
+            length => read_bytes += length as u64,
         }
+        let text = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line);
+        if text.trim_ascii().is_empty() {
+            continue;
+        }
+        // A power cut or a kill tears the last line only.
+        torn.take().map_or(Ok(()), Err)?;
         let damaged = || format!("{}, line {number}, is damaged", path.display());
-        let entry: Entry = serde_json::from_slice(&line).with_context(damaged)?;
-        ensure!(entry.visit.variant < record.run.plan.variants.len(), damaged());
-        record.apply(entry);
-        whole_bytes += line.len() as u64;
+        match serde_json::from_slice::<Entry>(text) {
+            Err(error) if !error.is_data() => {
+                torn = Some(anyhow::Error::new(error).context(damaged()))
+            }
+            entry => {
+                let entry = entry.with_context(damaged)?;
+                let is_planned = entry.visit.variant < record.run.plan.variants.len();
+                ensure!(is_planned && entry.visit.round < MOST_ROUNDS, damaged());
+                record.apply(entry);
+                whole_bytes = start + line.trim_ascii_end().len() as u64;
+            }
+        }
     }
     Ok((record, whole_bytes))
 }

@@ -12,6 +12,7 @@ use super::{
 pub struct Record {
     pub run: Run,
     pub visits: BTreeMap<VisitId, Visit>,
+    rounds_begun: usize,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -38,10 +39,11 @@ pub struct Visit {
 
 impl Record {
     pub fn new(run: Run) -> Self {
-        Self { run, visits: BTreeMap::new() }
+        Self { run, visits: BTreeMap::new(), rounds_begun: 0 }
     }
 
     pub fn apply(&mut self, entry: Entry) {
+        self.rounds_begun = self.rounds_begun.max(entry.visit.round + 1);
         let visit = self.visits.entry(entry.visit).or_default();
         match entry.event {
             Event::Opened => {
@@ -93,6 +95,13 @@ impl Record {
             && self.visits.values().all(|visit| visit.identity.is_none())
     }
 
+    /// The requests that were answered as they should be.
+    pub fn sample_count(&self) -> usize {
+        let samples =
+            self.visits.values().flat_map(|visit| visit.samples.iter().chain(&visit.probes));
+        samples.filter_map(Sample::accepted).count()
+    }
+
     /// Every planned or added visit has been made.
     pub fn all_finished(&self) -> bool {
         (0..self.run.plan.variants.len())
@@ -111,7 +120,7 @@ impl Record {
     }
 
     pub fn rounds_begun(&self) -> usize {
-        self.visits.keys().map(|id| id.round + 1).max().unwrap_or(0)
+        self.rounds_begun
     }
 
     /// Planned or added.

@@ -150,6 +150,18 @@ pub enum Dialect {
     Openai,
 }
 
+impl Command {
+    /// The file that holds its result.
+    pub fn own_file(self) -> &'static str {
+        match self {
+            Self::Run => "stages.json",
+            Self::Cache => "cache.json",
+            Self::Compare => "compare.json",
+            Self::Sweep => "sweep.jsonl",
+        }
+    }
+}
+
 impl Dialect {
     pub fn is_llama_cpp(self) -> bool {
         matches!(self, Self::LlamaCpp | Self::IkLlamaCpp)
@@ -245,6 +257,9 @@ pub struct Requests {
     pub ca_cert: Option<PathBuf>,
     /// Null lets the speed seen so far decide.
     pub stall_timeout_s: Option<f64>,
+    /// The window to ask for, of a server that takes one with each request.
+    #[serde(default)]
+    pub window: Option<u64>,
 }
 
 #[derive(

@@ -165,6 +165,16 @@ pub struct Reply {
     pub reasoned: bool,
     /// The share of the text that repeats earlier text of the same reply.
     pub repetition: f64,
+    /// What the server claimed that cannot be true, and that is therefore null above.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untrue: Vec<Untrue>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Untrue {
+    Count { counted: u64, allowed: u64, chunks: u64 },
+    Time { claimed_s: f64, waited_s: f64 },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

@@ -215,4 +215,14 @@ pub struct HostReading {
     /// Running totals.
     pub server_cpu_s: Option<f64>,
     pub server_read_bytes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_load: Option<CpuLoad>,
+}
+
+/// In cores, of those that the server may use, over the last quarter of a second.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CpuLoad {
+    pub cores: usize,
+    pub server: f64,
+    pub others: f64,
 }

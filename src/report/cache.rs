@@ -49,7 +49,7 @@ pub fn report(record: &Record) -> Result<Report> {
         tables: server.map(|_| table(&rows, left_out)).into_iter().chain(forks).collect(),
         findings: page::findings(labelled),
     };
-    Report::new("cache.json", &result.rows, page, result.outcome)
+    Report::new(record.run.plan.command, &result.rows, page, result.outcome)
 }
 
 fn shown(rows: &[CacheRow]) -> (Vec<&CacheRow>, usize) {

@@ -11,7 +11,7 @@ use crate::text::{counted, excerpt, figure, grouped, percent, short_depth};
 pub fn report(record: &Record) -> Result<Report> {
     let result = Comparison::of(record)
         .context("run.json is damaged: its sides are not those of its plan")?;
-    Report::new("compare.json", &result, page(&result), result.outcome)
+    Report::new(record.run.plan.command, &result, page(&result), result.outcome)
 }
 
 fn page(result: &Comparison) -> Page {

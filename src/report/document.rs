@@ -8,6 +8,20 @@ use super::privacy::Privacy;
 use super::{Page, html, markdown};
 use crate::record::Record;
 
+pub const REPORT_FILES: [&str; 2] = ["report.md", "report.html"];
+const TITLE: &str = "<title>ctxdive: ";
+
+pub fn is_our_html(page: &str) -> bool {
+    page.starts_with("<!DOCTYPE html>") && page.contains(TITLE)
+}
+
+/// Ours opens with its verdict in bold, and names its maker or has the page's verdict beside it.
+pub fn is_our_markdown(text: &str, page: &str) -> bool {
+    let Some(verdict) = text.strip_prefix("**") else { return false };
+    let first_word = verdict.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
+    text.contains(" UTC by ctxdive ") || page.contains(&format!("{TITLE}{first_word}"))
+}
+
 pub struct Document {
     /// One, unless results of different kinds are reported together.
     pub sections: Vec<Section>,
@@ -35,6 +49,6 @@ impl Document {
     }
 
     pub fn files(&self) -> Result<Vec<(&'static str, String)>> {
-        Ok(vec![("report.md", self.markdown()), ("report.html", html::draw(self)?)])
+        Ok(REPORT_FILES.into_iter().zip([self.markdown(), html::draw(self)?]).collect())
     }
 }

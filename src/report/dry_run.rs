@@ -4,39 +4,83 @@ use serde_json::json;
 
 use super::Output;
 use super::page::{Page, Table};
-use crate::record::{CachePlan, Pattern, Plan, PlannedSide, SAMPLE_TOKENS, Target, Trial};
+use crate::record::{CachePlan, Pattern, Plan, PlannedSide, SAMPLE_TOKENS, Target, Trial, Variant};
 use crate::text::{counted, grouped, shell_line, short_depth, short_target};
 
 /// The warm-up and the recall control.
 const WARM_UP_TOKENS: u64 = 1100;
+const WARM_UP_INPUT_TOKENS: u64 = 3 * WARM_UP_TOKENS;
+const RECALL_QUESTIONS: u64 = 3;
 
+#[derive(Default)]
 struct Cost {
     name: String,
-    /// Unknown for `max` and for captured requests.
+    /// Whole prompts, cached or not, which is what an API bills. Unknown for `max` and for captured requests.
+    input: Option<u64>,
+    /// More of that, which is sent only to a model that recalls facts in a short prompt.
+    recall_input: u64,
     prefill: Option<u64>,
     output: Option<u64>,
 }
 
+struct Costs {
+    stages: Vec<Cost>,
+    trials: Vec<Cost>,
+}
+
+impl Costs {
+    fn of(plan: &Plan) -> Self {
+        let trials =
+            plan.cache.as_ref().map(|cache| trial_costs(cache, plan.ladder.samples as u64));
+        Self {
+            stages: if plan.climbs { stage_costs(plan) } else { Vec::new() },
+            trials: trials.unwrap_or_default(),
+        }
+    }
+
+    fn total(
+        &self,
+        server: &Variant,
+        rounds: usize,
+        warm_up: u64,
+        of: fn(&Cost) -> Option<u64>,
+    ) -> u64 {
+        let sum = |costs: &[Cost]| costs.iter().filter_map(of).sum::<u64>();
+        let visit = warm_up + server.concurrency as u64 * sum(&self.stages);
+        visit.saturating_mul(rounds as u64).saturating_add(sum(&self.trials))
+    }
+
+    fn unknown(&self) -> Option<&Cost> {
+        self.stages.iter().chain(&self.trials).find(|cost| cost.input.is_none())
+    }
+}
+
+/// With recall, and with every round that a comparison may add.
+pub fn most_input_tokens(plan: &Plan, server: &Variant) -> Option<u64> {
+    let rounds = plan.compare.as_ref().map_or(plan.rounds, |compare| compare.max_rounds);
+    let (costs, all) = (Costs::of(plan), |cost: &Cost| Some(cost.input? + cost.recall_input));
+    costs.unknown().is_none().then(|| costs.total(server, rounds, WARM_UP_INPUT_TOKENS, all))
+}
+
 /// `plan` must be free of secrets.
 pub fn of(plan: &Plan) -> Output {
-    let stages = if plan.climbs { stage_costs(plan) } else { Vec::new() };
-    let trials = plan
-        .cache
-        .as_ref()
-        .map_or(Vec::new(), |cache| trial_costs(cache, plan.ladder.samples as u64));
-    let (servers, rounds) = (plan.variants.len() as u64, plan.rounds as u64);
-    let climbs = rounds * plan.variants.iter().map(|server| server.concurrency as u64).sum::<u64>();
-    let total = |of: fn(&Cost) -> Option<u64>| {
-        climbs * stages.iter().filter_map(of).sum::<u64>()
-            + servers * trials.iter().filter_map(of).sum::<u64>()
+    let costs = Costs::of(plan);
+    let total = |warm_up, of| {
+        let each = plan.variants.iter().map(|server| costs.total(server, plan.rounds, warm_up, of));
+        each.fold(0, u64::saturating_add)
     };
+    let (input, recall) =
+        (total(WARM_UP_INPUT_TOKENS, |cost| cost.input), total(0, |cost| Some(cost.recall_input)));
     let (prefill, output) =
-        (servers * rounds * WARM_UP_TOKENS + total(|cost| cost.prefill), total(|cost| cost.output));
-    let unknown = stages
-        .iter()
-        .chain(&trials)
-        .find(|cost| cost.prefill.is_none())
-        .map(|cost| format!(", and whatever `{}` takes", cost.name));
+        (total(WARM_UP_TOKENS, |cost| cost.prefill), total(0, |cost| cost.output));
+    let climbs = plan.rounds * plan.variants.iter().map(|server| server.concurrency).sum::<usize>();
+    let unknown = costs.unknown().map(|cost| format!(", and whatever `{}` takes", cost.name));
+    let more = (recall > 0).then(|| {
+        format!(
+            " A model that recalls facts gets {} more, unless you pass --no-recall.",
+            grouped(recall)
+        )
+    });
     let subjects = plan.variants.iter().map(|server| match &server.launch {
         Some(launch) => format!("{}: {}", server.name, shell_line(&launch.env, &launch.words)),
         None => server.url.clone(),
@@ -48,29 +92,38 @@ pub fn of(plan: &Plan) -> Output {
     let tables = [
         table(
             "target",
-            &stages,
-            format!("The ladder is climbed {}.", counted(climbs as usize, "time")),
+            &costs.stages,
+            format!("The ladder is climbed {}.", counted(climbs, "time")),
         ),
-        table("pattern", &trials, "Once for each server.".into()),
+        table("pattern", &costs.trials, "Once for each server.".into()),
     ];
     let page = Page {
         verdict: format!(
-            "Would prefill about {} tokens if the cache works, and generate {}{}.",
+            "Would prefill about {} tokens if the cache works, and generate {}{}. An API would bill about {} input tokens, since each request sends its whole prompt.{}",
             grouped(prefill),
             grouped(output),
-            unknown.unwrap_or_default()
+            unknown.unwrap_or_default(),
+            grouped(input),
+            more.unwrap_or_default()
         ),
         subjects: saved.chain(subjects).collect(),
         tables: tables.into_iter().flatten().collect(),
         findings: Vec::new(),
     };
-    let data = json!([{"prefill_tokens": prefill, "output_tokens": output, "plan": plan}]);
+    let data = json!([{
+        "prefill_tokens": prefill,
+        "output_tokens": output,
+        "input_tokens": input,
+        "recall_input_tokens": recall,
+        "plan": plan,
+    }]);
     Output::of_page(page, data)
 }
 
 fn table(heading: &'static str, costs: &[Cost], note: String) -> Option<Table> {
     let mut table = Table { notes: vec![note], ..Table::default() };
     table.add(heading, "", costs, |cost| Some(cost.name.clone())).then_some(())?;
+    table.add("input", "tokens", costs, |cost| cost.input.map(grouped));
     table.add("prefill", "tokens", costs, |cost| cost.prefill.map(grouped));
     table.add("output", "tokens", costs, |cost| cost.output.map(grouped));
     Some(table)
@@ -81,13 +134,23 @@ fn stage_costs(plan: &Plan) -> Vec<Cost> {
     let samples = ladder.samples as u64;
     let cost = |(index, &target): (usize, &Target)| {
         let next = ladder.targets.get(index + 1).and_then(|next| next.tokens()).unwrap_or(u64::MAX);
-        let prefill = target.tokens().map(|tokens| {
-            let top = tokens + (samples - 1).min((next - tokens) / SAMPLE_TOKENS) * SAMPLE_TOKENS;
-            if ladder.cold { tokens * samples } else { top - std::mem::replace(&mut depth, top) }
-        });
+        let sample = |number: u64| {
+            let tokens = target.tokens()?;
+            let steps = if ladder.cold { 0 } else { number.min((next - tokens) / SAMPLE_TOKENS) };
+            Some(tokens + steps * SAMPLE_TOKENS)
+        };
+        let (timed, top) = ((0..samples).map(sample).sum::<Option<u64>>(), sample(samples - 1));
+        // A server without a tokenizer gets a part of the first deep prompt beforehand.
+        let is_first_deep = depth < 4096 && top > Some(4096);
+        let approach = top.filter(|_| is_first_deep).map_or(0, |top| (top / 4).max(4096));
+        let new = top.map(|top| top - std::mem::replace(&mut depth, top));
         Cost {
             name: short_target(target.tokens()),
-            prefill,
+            input: timed.map(|tokens| tokens + approach),
+            recall_input: top
+                .filter(|&top| ladder.recall && top > 1500)
+                .map_or(0, |top| RECALL_QUESTIONS * top),
+            prefill: if ladder.cold { timed } else { new },
             output: Some(samples * ladder.output_tokens),
         }
     };
@@ -100,25 +163,29 @@ fn trial_costs(plan: &CachePlan, samples: u64) -> Vec<Cost> {
     let cost = |Trial { pattern, depth }| {
         let shares_a_context = pattern <= Pattern::Switch;
         let fill = if shares_a_context && filled.replace(depth) != Some(depth) { depth } else { 0 };
-        let own = match pattern {
-            Pattern::Repeat | Pattern::Turn | Pattern::Regenerate | Pattern::Reasoning => 0,
-            Pattern::Grow => SAMPLE_TOKENS,
-            Pattern::Edit => depth / 2,
-            Pattern::Switch => depth * (plan.conversations as u64 - 1),
-            Pattern::Tools => depth,
-            Pattern::Fork => {
+        let others = plan.conversations as u64 - 1;
+        let (requests, own) = match pattern {
+            Pattern::Repeat | Pattern::Regenerate => (2, 0),
+            Pattern::Turn => (4, 0),
+            Pattern::Reasoning => (3, 0),
+            Pattern::Grow => (1, SAMPLE_TOKENS),
+            Pattern::Edit => (1, depth / 2),
+            Pattern::Switch => (2 * others, depth * others),
+            Pattern::Tools => (3, depth),
+            Pattern::Fork => (
+                1 + 5 * samples * plan.suffix_lengths.len() as u64,
                 depth
                     + samples
-                        * plan.suffix_lengths.iter().map(|suffix| depth + 3 * suffix).sum::<u64>()
-            }
-            Pattern::Restore => 3 * depth,
-            Pattern::Replay => {
-                return Cost { name: pattern.to_string(), prefill: None, output: None };
-            }
+                        * plan.suffix_lengths.iter().map(|suffix| depth + 3 * suffix).sum::<u64>(),
+            ),
+            Pattern::Restore => (4, 3 * depth),
+            Pattern::Replay => return Cost { name: pattern.to_string(), ..Cost::default() },
         };
         let output = (pattern == Pattern::Regenerate).then_some(plan.regenerate_tokens);
         Cost {
             name: format!("{pattern} at {}", short_depth(depth)),
+            input: Some(fill + requests * depth),
+            recall_input: 0,
             prefill: Some(fill + own),
             output,
         }

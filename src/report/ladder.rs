@@ -12,7 +12,7 @@ use crate::text::{duration, figure, grouped, percent, short_target, word};
 
 pub fn report(record: &Record) -> anyhow::Result<super::Report> {
     let result = RunResult::of(record);
-    super::Report::new("stages.json", &result.rows, page(record, &result), result.outcome)
+    super::Report::new(record.run.plan.command, &result.rows, page(record, &result), result.outcome)
 }
 
 fn page(record: &Record, result: &RunResult) -> Page {

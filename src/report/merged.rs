@@ -43,7 +43,13 @@ struct Together<'a> {
 
 /// `labelled` says that the names are the user's own.
 pub fn of(mut inputs: Vec<Input>, labelled: bool) -> Result<Output> {
-    let privacy = Privacy::of(inputs.iter().filter_map(Input::record).map(|record| &record.run));
+    let facts = inputs.iter().flat_map(|input| match &input.content {
+        Content::File(file) => file.facts.as_slice(),
+        Content::Result(_) => &[],
+    });
+    let models: Vec<_> =
+        facts.filter(|(fact, _)| *fact == "Model").map(|(_, model)| model.as_str()).collect();
+    let privacy = Privacy::of(inputs.iter().filter_map(Input::record), &models);
     hide_in_names(&mut inputs, &privacy);
     if let [Input { name, content: Content::Result(record) }] = inputs.as_slice() {
         let mut report = Report::of(record)?;

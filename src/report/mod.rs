@@ -23,6 +23,7 @@ mod terminal;
 
 use anyhow::Result;
 
+pub use document::{REPORT_FILES, is_our_html, is_our_markdown};
 pub use output::{Format, Output};
 
 use self::output::Data;
@@ -41,11 +42,12 @@ pub struct Report {
 
 impl Report {
     fn new(
-        file_name: &'static str,
+        command: Command,
         data: impl serde::Serialize,
         page: Page,
         outcome: Outcome,
     ) -> Result<Self> {
+        let file_name = command.own_file();
         let data =
             Data { value: serde_json::to_value(data)?, in_lines: file_name.ends_with(".jsonl") };
         Ok(Self { file_name, data, page, outcome })

@@ -43,12 +43,12 @@ impl Data {
 impl Output {
     pub fn of_result(record: &Record, Report { file_name, data, page, .. }: Report) -> Self {
         let sections = vec![Section::of(record, page)];
-        let document = Document { sections, privacy: Privacy::of([&record.run]) };
+        let document = Document { sections, privacy: Privacy::of([record], &[]) };
         Self { document, data, own_file: Some(file_name) }
     }
 
     pub(super) fn of_page(page: Page, value: Value) -> Self {
-        let privacy = Privacy::of([]);
+        let privacy = Privacy::of([], &[]);
         let document = Document { sections: vec![Section { page, ..Section::default() }], privacy };
         Self { document, data: Data { value, in_lines: false }, own_file: None }
     }

@@ -125,7 +125,8 @@ pub fn describe(server: &Identity) -> String {
         .build
         .as_ref()
         .map_or(server.dialect.to_string(), |build| format!("{} {build}", server.dialect));
-    let window = server.window.map(|window| format!("window {}", grouped(window)));
+    let whose = if server.window_was_asked_for { " (asked for by this run)" } else { "" };
+    let window = server.window.map(|window| format!("window {}{whose}", grouped(window)));
     [Some(name), server.model.clone(), window].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use crate::record::Run;
+use crate::record::Record;
 use crate::secrets::{self, REDACTED, Redactor};
 use crate::text::printable;
 
@@ -38,31 +38,42 @@ static ADDRESSES: LazyLock<[Regex; 6]> = LazyLock::new(|| {
 });
 static HOME: LazyLock<Regex> = LazyLock::new(|| {
     let windows = r#"[A-Za-z]:\\+(?i:users)\\+(?<a>[^\\'"\n]+)(?<end>\\)"#;
-    let other =
-        r#"(?:[A-Za-z]:)?(?:[\\/]+[\w.-]+)*?[\\/]+(?:home|Users)[\\/]+(?<b>[^\\/\s'",:;)]+)"#;
+    let other = r#"(?:[A-Za-z]:)?(?:[\\/]+[\w.-]+)*?[\\/]+(?:home|Users)[\\/]+(?:(?<c>[\w.-]+(?: \w[\w.-]*){1,3})(?<slash>/)|(?<b>[^\\/\s'",:;)]+))"#;
     regex(&format!(r"{windows}|{other}|\B/root\b"))
 });
+/// What may be an IPv6 address without brackets.
+static COLONS: LazyLock<Regex> = LazyLock::new(|| regex(r"[\w.]*:[\w.]*:[\w:.]*\w"));
 static WORD: LazyLock<Regex> = LazyLock::new(|| regex(r"/?\w(?:[\w.-]*\w)?"));
 /// A result folder's default name ends in its server's.
 static RESULT_FOLDER: LazyLock<Regex> = LazyLock::new(|| regex(r"\b(\d{8}-\d{6})-[\w-]+"));
-static KEY: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r#"(?<name>[\w-]+)=[^\s'"&,]+|(?<scheme>Bearer )[\w.~+/=-]{6,}|\b(?:sk-|hf_)[\w-]{16,}"#)
-});
+static KEY: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?<scheme>Bearer )[\w.~+/=-]{6,}|\b(?:sk-|hf_)[\w-]{16,}"));
 
 #[derive(Default)]
 pub struct Privacy {
     /// Numbered as they were met, so that two servers can still be told apart.
     hosts: HashMap<String, usize>,
     users: HashSet<String>,
+    /// A name with a tag, such as `magistral:2506`, looks like a host with a port.
+    models: HashSet<String>,
     home: Option<String>,
     redactor: Redactor,
 }
 
 impl Privacy {
     /// Learns the names in these runs' plans and those of this machine, to know them anywhere.
-    pub fn of<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Self {
+    pub fn of<'a>(records: impl IntoIterator<Item = &'a Record>, other_models: &[&str]) -> Self {
         let (mut privacy, mut keys) = (Self::default(), Vec::new());
-        for run in runs {
+        let records = Vec::from_iter(records);
+        let asked = records.iter().flat_map(|it| &it.run.plan.variants).flat_map(|it| &it.model);
+        let served =
+            records.iter().flat_map(|it| it.visits.values()).flat_map(|visit| &visit.identity);
+        let models = asked.chain(served.flat_map(|server| &server.model)).map(String::as_str);
+        // An address is found from after the last slash.
+        let names =
+            models.chain(other_models.iter().copied()).filter_map(|model| model.rsplit('/').next());
+        privacy.models = names.map(str::to_owned).collect();
+        for run in records.iter().map(|record| &record.run) {
             let urls = run.plan.variants.iter().map(|variant| &variant.url);
             urls.for_each(|url| {
                 privacy.learn(&format!("://{}", url.rsplit("://").next().unwrap_or(url)))
@@ -99,30 +110,52 @@ impl Privacy {
     fn learn(&mut self, text: &str) {
         for found in ADDRESSES.iter().flat_map(|address| address.captures_iter(text)) {
             let (host, number) = (found["host"].to_lowercase(), self.hosts.len() + 1);
-            if is_private(&host) {
+            if is_private(&host) && !self.names_a_model(text, &found) {
                 self.hosts.entry(host).or_insert(number);
             }
         }
-        let users =
-            HOME.captures_iter(text).filter_map(|found| found.name("a").or(found.name("b")));
+        let users = HOME
+            .captures_iter(text)
+            .filter_map(|found| ["a", "b", "c"].into_iter().find_map(|group| found.name(group)));
         self.users.extend(users.map(|user| user.as_str().to_owned()));
     }
 
     /// Also makes the text printable.
     pub fn clean(&self, text: &str) -> String {
         let mut text = self.redactor.redact(&printable(text));
-        text = KEY.replace_all(&text, hide_key).into_owned();
+        for (name, secret) in secrets::in_text(&text) {
+            let named = format!(
+                r"({}\W*(?i:bearer |basic |token )?){}",
+                regex::escape(&name),
+                regex::escape(&secret)
+            );
+            text = regex(&named).replace_all(&text, format!("${{1}}{REDACTED}")).into_owned();
+        }
+        text = KEY.replace_all(&text, format!("${{scheme}}{REDACTED}")).into_owned();
         if let Some(home) = &self.home {
             text = text.replace(&format!("{home}/"), "~/");
         }
-        text = HOME.replace_all(&text, "~$end").into_owned();
+        text = HOME.replace_all(&text, "~$end$slash").into_owned();
         text = RESULT_FOLDER.replace_all(&text, "$1").into_owned();
         for address in ADDRESSES.iter() {
             text = address
-                .replace_all(&text, |found: &Captures| self.hide_address(found))
+                .replace_all(&text, |found: &Captures| match self.names_a_model(&text, found) {
+                    true => found[0].to_owned(),
+                    false => self.hide_address(found),
+                })
                 .into_owned();
         }
+        text = COLONS.replace_all(&text, hide_ipv6).into_owned();
         WORD.replace_all(&text, |found: &Captures| self.hide_word(&found[0])).into_owned()
+    }
+
+    fn names_a_model(&self, text: &str, found: &Captures) -> bool {
+        let (before, rest) = text.split_at(found.get_match().start());
+        let word = rest.split(|c: char| !c.is_alphanumeric() && !"_.:-".contains(c)).next();
+        let is_a_tag = found[0].contains(':') && !found[0].contains(['/', '@', ' ', '=']);
+        is_a_tag
+            && (before.ends_with("model=")
+                || word.is_some_and(|word| self.models.contains(word.trim_end_matches(['.', ':']))))
     }
 
     fn alias(&self, host: &str) -> Option<String> {
@@ -149,22 +182,10 @@ impl Privacy {
     }
 }
 
-fn hide_key(found: &Captures) -> String {
-    match (found.name("name"), found.name("scheme")) {
-        (Some(name), _) if secrets::is_secret_name(name.as_str()) => {
-            format!("{}={REDACTED}", name.as_str())
-        }
-        // The value may hold a key of its own, as in a URL's query.
-        (Some(name), _) => {
-            let (name, value) = found[0].split_at(name.len() + 1);
-            let parts = value.split('?').map(|part| match part.split_once('=') {
-                Some((inner, _)) if secrets::is_secret_name(inner) => format!("{inner}={REDACTED}"),
-                _ => part.to_owned(),
-            });
-            format!("{name}{}", parts.collect::<Vec<_>>().join("?"))
-        }
-        (_, scheme) => format!("{}{REDACTED}", scheme.map_or("", |scheme| scheme.as_str())),
-    }
+fn hide_ipv6(found: &Captures) -> String {
+    // `Add::add` in a log is no address, though its letters are digits too.
+    let is_address = found[0].parse::<IpAddr>().is_ok() && found[0].contains(char::is_numeric);
+    if is_address && is_private(&found[0]) { "host".into() } else { found[0].to_owned() }
 }
 
 fn is_among(word: &str, list: &str) -> bool {
@@ -187,7 +208,8 @@ mod tests {
 
     #[test]
     fn hides_who_and_where_and_keeps_the_rest() {
-        let mut privacy = Privacy::default();
+        let mut privacy = Privacy::of([], &["team/magistral:2506-q4", "mistral:2407"]);
+        privacy.hosts.clear();
         privacy.learn("http://Box:8000 ssh -p 22 -t kim@gpu7.lab.example run /home/kim/x ://vllm");
         for (given, shown) in [
             (
@@ -200,6 +222,9 @@ mod tests {
             ("-m /home/ana/m.gguf /mnt/c/Users/ana/m /root/m", "-m ~/m.gguf ~/m ~/m"),
             (r"C:\Users\Ana B\m.gguf and /scratch/kim/m", r"~\m.gguf and /scratch/user/m"),
             ("results/20300101-120000-lab-8000", "results/20300101-120000"),
+            ("--peer=fd00::7 at 2001:db8:0:1::c0de.", "--peer=host at host."),
+            ("-m '/Users/Ana de B/m.gguf' /home/ana -c 8/2", "-m '~/m.gguf' ~ -c 8/2"),
+            (r#"{"hf_token": "abc", "n": 1}"#, r#"{"hf_token": "<redacted>", "n": 1}"#),
             (
                 "HF_TOKEN=abc Bearer abcdef123 -c=4096",
                 "HF_TOKEN=<redacted> Bearer <redacted> -c=4096",
@@ -207,7 +232,7 @@ mod tests {
         ] {
             assert_eq!(privacy.clean(given), shown);
         }
-        let harmless = "http://127.0.0.1:8080 localhost:8080 [::1]:8080 ggml.c:1234 qwen3:8b \
+        let harmless = "http://127.0.0.1:8080 localhost:8080 [::1]:8080 ggml.c:1234 qwen3:8b ::1 std::add team/magistral:2506-q4 mistral:2407. model=other:2501 \
             driver 570.133.20 at 12:30:45 /opt/root/x https://github.com/a --host 0.0.0.0";
         assert_eq!(privacy.clean(harmless), harmless);
     }

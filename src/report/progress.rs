@@ -2,18 +2,22 @@
 
 use std::cell::RefCell;
 use std::io::Write;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::page;
 use crate::analysis::rates;
-use crate::record::{Entry, Event, Record, Role, Sample, Step, Visit};
+use crate::record::{Entry, Event, Record, Role, Sample, Step, Visit, VisitId};
 use crate::server::Progress;
 use crate::text::{duration, figure, grouped, printable, short_target, word};
+use crate::waiting::{self, Wait};
 
 /// Off a terminal, a long prefill gets a plain line this often.
 const LINE_SECONDS: f64 = 30.0;
+const NOTICEABLE: Duration = Duration::from_millis(1500);
+/// The time left goes by this many of the latest visits.
+const RECENT_VISITS: usize = 16;
 
 pub struct Display {
     bar: ProgressBar,
@@ -25,6 +29,8 @@ struct State {
     request: Option<InFlight>,
     /// Tokens a second, as last seen. It lets the bar move on servers that report no progress.
     pace: Option<f64>,
+    /// When a wait was last put on a line of its own.
+    told_of_waiting: Option<Instant>,
 }
 
 struct InFlight {
@@ -53,7 +59,8 @@ impl Display {
                 let name = &plan.variants[entry.visit.variant].name;
                 let (round, left) = (
                     entry.visit.round + 1,
-                    time_left(record).map(|left| format!(", about {} left", duration(left))),
+                    time_left(record, entry.visit)
+                        .map(|left| format!(", about {} left", duration(left))),
                 );
                 self.line(&format!(
                     "{:>15}  {name}, round {round} of {}{}",
@@ -105,7 +112,9 @@ impl Display {
 
     /// Only notes the figures: drawing waits for the next tick, off the path of the tokens.
     pub fn on_progress(&self, progress: Progress) {
-        let State { request: Some(request), pace } = &mut *self.state.borrow_mut() else { return };
+        let State { request: Some(request), pace, .. } = &mut *self.state.borrow_mut() else {
+            return;
+        };
         match progress {
             Progress::Prefill { done, total } => {
                 if done > request.done + 128 {
@@ -120,7 +129,12 @@ impl Display {
     }
 
     pub fn tick(&self) {
-        let State { request: Some(request), pace } = &mut *self.state.borrow_mut() else { return };
+        if let Some(wait) = waiting::lasting(NOTICEABLE) {
+            return self.show_wait(&wait);
+        }
+        let State { request: Some(request), pace, .. } = &mut *self.state.borrow_mut() else {
+            return;
+        };
         let to_do = request.total.saturating_sub(request.done) as f64;
         let since = request.since.elapsed().as_secs_f64();
         let guessed = pace.map_or(0.0, |pace| (pace * since).min(to_do * 0.99));
@@ -147,6 +161,20 @@ impl Display {
         self.bar.set_message(message);
     }
 
+    fn show_wait(&self, wait: &Wait) {
+        let message =
+            format!("for {} ({} so far)", wait.what, duration(wait.since.elapsed().as_secs_f64()));
+        let told = &mut self.state.borrow_mut().told_of_waiting;
+        if !self.bar.is_hidden() {
+            self.bar.set_message(printable(&format!("waiting {message}")));
+        } else if told
+            .is_none_or(|at| at < wait.since || at.elapsed().as_secs_f64() >= LINE_SECONDS)
+        {
+            *told = Some(Instant::now());
+            self.line(&format!("{:>15}  {message}", "waiting"));
+        }
+    }
+
     /// Standard error may be closed, which is no reason to stop measuring.
     pub fn line(&self, text: &str) {
         self.bar.suspend(|| drop(writeln!(std::io::stderr(), "{}", printable(text))));
@@ -158,16 +186,17 @@ impl Display {
 }
 
 /// By how long the finished visits took, from the first request of each to its last.
-fn time_left(record: &Record) -> Option<f64> {
+fn time_left(record: &Record, now: VisitId) -> Option<f64> {
     let span = |visit: &Visit| {
         let (first, last) = (visit.samples.first()?, visit.samples.last()?);
         Some((last.started_at - first.started_at).as_seconds_f64() + last.wall_s)
     };
-    let ended = || record.visits.values().filter(|visit| visit.has_ended());
-    let to_do = (record.run.plan.variants.len() * record.run.plan.rounds)
-        .checked_sub(ended().count() + 1)?
-        + 1;
-    Some((rates::median(ended().filter_map(span))? * to_do as f64).ceil())
+    let plan = &record.run.plan;
+    let rounds = (0..=now.round).rev().flat_map(|round| plan.visits_of(round));
+    let ended = rounds.map(|id| record.visit(id)).filter(|visit| visit.has_ended());
+    let to_do = plan.rounds.checked_sub(now.round + 1)? * plan.variants.len()
+        + plan.visits_of(now.round).skip_while(|&id| id != now).count();
+    Some((rates::median(ended.filter_map(span).take(RECENT_VISITS))? * to_do as f64).ceil())
 }
 
 fn label(record: &Record, step: &Step) -> String {

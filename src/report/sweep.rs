@@ -23,7 +23,7 @@ pub fn report(record: &Record) -> Result<Report> {
     page.subjects.extend(servers.map(page::describe).collect::<BTreeSet<_>>());
     let shard = record.run.plan.sweep.as_ref().and_then(|sweep| sweep.shard);
     page.subjects.extend(shard.map(|it| format!("shard {} of {}", it.number, it.count)));
-    Report::new("sweep.jsonl", rows, page, sweep::outcome(record, rows))
+    Report::new(record.run.plan.command, rows, page, sweep::outcome(record, rows))
 }
 
 pub fn page(ranking: &Ranking) -> Page {

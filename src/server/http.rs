@@ -11,17 +11,21 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use super::refusal;
+use super::{json, refusal};
 use crate::record::{Failure, FailureKind, Retry};
 use crate::secrets::Redactor;
-use crate::text;
+use crate::{text, waiting};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_RETRIES: usize = 5;
-/// The longest `Retry-After` that is waited for, and the longest wait for a model to load.
-const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
+/// For calls other than generations.
+const SIDE_CALL_PATIENCE: Duration = Duration::from_secs(120);
+/// For a `Retry-After`, and for a call that may have to start a server or load a model first.
+const LOADING_PATIENCE: Duration = Duration::from_secs(15 * 60);
 const LOADING_POLL: Duration = Duration::from_millis(250);
 const MAX_BODY_BYTES: usize = 64 << 20;
+/// Counters take far more memory once they are parsed.
+const MAX_TEXT_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
 pub struct Http {
@@ -29,7 +33,8 @@ pub struct Http {
     root: Url,
     redactor: Redactor,
     /// How long anything but a generation may take.
-    pub patience: Duration,
+    patience: Duration,
+    loading_patience: Duration,
 }
 
 /// A response with a status of success, its body still to come.
@@ -40,12 +45,13 @@ pub struct Opened {
 }
 
 impl Http {
+    /// `time_out` bounds every wait but a generation's.
     pub fn new(
         root: Url,
         headers: HeaderMap,
         certificates: &[Certificate],
         redactor: Redactor,
-        patience: Duration,
+        time_out: Option<Duration>,
     ) -> Result<Self, Failure> {
         let mut builder = Client::builder()
             .user_agent(concat!("ctxdive/", env!("CARGO_PKG_VERSION")))
@@ -70,7 +76,14 @@ impl Http {
             _ => builder.tls_certs_only(certificates.to_vec()),
         };
         let client = builder.build().map_err(|error| Failure::other(causes(error)))?;
-        Ok(Self { client, root, redactor, patience })
+        let [patience, loading_patience] =
+            [SIDE_CALL_PATIENCE, LOADING_PATIENCE].map(|usual| time_out.unwrap_or(usual));
+        Ok(Self { client, root, redactor, patience, loading_patience })
+    }
+
+    /// For calls that may make the server load a model first.
+    pub fn while_loading(&self) -> Self {
+        Self { patience: self.loading_patience, ..self.clone() }
     }
 
     pub fn root(&self) -> &Url {
@@ -104,7 +117,7 @@ impl Http {
         patience: Duration,
         retries: &mut Vec<Retry>,
     ) -> Result<Opened, Failure> {
-        let began = Instant::now();
+        let mut loading = None;
         loop {
             let Opened { response, sent } = timeout(patience, self.send(url.clone(), body))
                 .await
@@ -128,23 +141,36 @@ impl Http {
             let asked_wait = retry_after(response.headers());
             let content = self.read(response).await.unwrap_or_default();
             let failure = self.refusal(Some(status.as_u16()), &String::from_utf8_lossy(&content));
-            if status == 503
-                && failure.message.contains("Loading model")
-                && began.elapsed() < LONGEST_WAIT
-            {
+            if status == 503 && failure.message.contains("Loading model") {
+                let wait =
+                    loading.get_or_insert_with(|| waiting::begin("the server to load its model"));
+                if wait.since.elapsed() >= self.loading_patience {
+                    return Err(self.gave_up(failure, "it was still loading"));
+                }
                 sleep(LOADING_POLL).await;
                 continue;
             }
-            let wait = asked_wait.unwrap_or(Duration::from_secs(1 << retries.len()));
-            if !matches!(status.as_u16(), 429 | 503)
-                || retries.len() >= MAX_RETRIES
-                || wait > LONGEST_WAIT
-            {
+            if !matches!(status.as_u16(), 429 | 503) || retries.len() >= MAX_RETRIES {
                 return Err(failure);
             }
+            let wait = asked_wait
+                .unwrap_or(Duration::from_secs(1 << retries.len()).min(self.loading_patience));
+            let shown = text::duration(wait.as_secs_f64());
+            if wait > self.loading_patience {
+                return Err(self.gave_up(failure, &format!("it asks for a wait of {shown}")));
+            }
             retries.push(Retry { http_status: status.as_u16(), waited_s: wait.as_secs_f64() });
+            let _wait = waiting::begin(format!("{shown} to pass after HTTP {}", status.as_u16()));
             sleep(wait).await;
         }
+    }
+
+    fn gave_up(&self, failure: Failure, why: &str) -> Failure {
+        let limit = text::duration(self.loading_patience.as_secs_f64());
+        let said = failure.message.trim_end_matches('.');
+        let message =
+            format!("{said}; {why}, and the time-out is {limit}: raise --stall-timeout to wait");
+        Failure { message, ..failure }
     }
 
     async fn send(&self, url: Url, body: Option<&Value>) -> Result<Opened, Failure> {
@@ -214,8 +240,18 @@ impl Http {
         url: Url,
         body: Option<&Value>,
     ) -> Result<(HeaderMap, Vec<u8>), Failure> {
+        let _wait = self.begin_waiting(&url);
         let Opened { response, .. } = self.open(url, body, self.patience, &mut Vec::new()).await?;
         Ok((response.headers().clone(), self.read(response).await?))
+    }
+
+    fn begin_waiting(&self, url: &Url) -> impl Drop + use<> {
+        waiting::begin(format!("the server to answer {}", self.clean(url.path())))
+    }
+
+    /// What a POST to a path that this server may not have says, or nothing.
+    pub async fn ask(&self, path: &str, body: &Value) -> Option<Value> {
+        json::parse(self.fetch(self.url(path), Some(body)).await.ok()?.1)
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &Value) -> Result<T, Failure> {
@@ -230,17 +266,15 @@ impl Http {
 
     /// What a path that this server may not have says, or nothing.
     pub async fn peek_text(&self, url: Url) -> Option<String> {
+        let _wait = self.begin_waiting(&url);
         let response = timeout(self.patience, self.client.get(url).send()).await.ok()?.ok()?;
         let content = self.read(response.error_for_status().ok()?).await.ok()?;
-        String::from_utf8(content).ok()
+        String::from_utf8(content).ok().filter(|text| text.len() <= MAX_TEXT_BYTES)
     }
 
     /// The same as JSON, or null.
     pub async fn peek(&self, url: Url) -> Value {
-        self.peek_text(url)
-            .await
-            .and_then(|text| serde_json::from_str(&text).ok())
-            .unwrap_or_default()
+        self.peek_text(url).await.and_then(json::parse).unwrap_or_default()
     }
 
     /// The status of `/health`, which says whether a process answers even where it is a 404.

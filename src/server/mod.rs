@@ -3,14 +3,17 @@
 mod dialect;
 mod framing;
 mod http;
+mod json;
 pub mod launch;
 mod meters;
+mod open_files;
 mod output;
 mod recognise;
 mod refusal;
 mod request;
 mod stream;
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
@@ -18,23 +21,25 @@ use serde_json::{Map, Value};
 
 pub use dialect::SlotAction;
 pub use http::{Http, is_loopback};
+pub use open_files::make_room_for;
 pub use output::Output;
+pub use recognise::is_self_hosted;
 pub use request::{Isolation, Rendered, Request, user_message};
 pub use stream::Progress;
 
-use crate::record::{Dialect, Failure, FailureKind, Identity, Reply, Requests, Retry, Variant};
+use crate::record::{
+    Dialect, Failure, FailureKind, Identity, Note, Reply, Requests, Retry, Variant,
+};
 use meters::Meters;
 
-/// For a call that may have to start a server or load a model first.
-pub const LOADING_PATIENCE: Duration = Duration::from_secs(15 * 60);
-
+#[derive(Clone)]
 pub struct Server {
     http: Http,
     dialect: Dialect,
     model: Option<String>,
     other_models: Option<String>,
     settings: Requests,
-    requested_window: Option<u64>,
+    slots: Option<Rc<dialect::Slots>>,
     counts_exactly: bool,
     refused_fields: Vec<String>,
 }
@@ -55,12 +60,10 @@ pub struct Exchange {
 }
 
 impl Server {
-    /// `needed_window` is the most that the run will use; None is as much as there is.
     pub async fn connect(
         http: Http,
         variant: &Variant,
         settings: &Requests,
-        needed_window: Option<u64>,
     ) -> Result<Self, Failure> {
         let found = recognise::recognise(http, variant.dialect, variant.model.as_deref()).await?;
         let mut server = Self {
@@ -69,18 +72,19 @@ impl Server {
             model: found.model,
             other_models: found.others,
             settings: settings.clone(),
-            requested_window: None,
+            slots: None,
             counts_exactly: false,
             refused_fields: Vec::new(),
         };
-        server.requested_window = dialect::window_to_request(&server, needed_window).await;
         // llama.cpp's router loads the model on this call.
-        let patience = std::mem::replace(&mut server.http.patience, LOADING_PATIENCE);
-        server.counts_exactly = server
-            .tokenize(&Request::from_user("Hello"))
-            .await
-            .is_ok_and(|tokens| !tokens.is_empty());
-        server.http.patience = patience;
+        let patient = Self { http: server.http.while_loading(), ..server.clone() };
+        let greeting = patient.tokenize(&Request::from_user("Hello")).await;
+        server.counts_exactly = greeting.is_ok_and(|tokens| !tokens.is_empty());
+        if server.dialect.is_llama_cpp() {
+            let slots =
+                dialect::Slots::claim(&server, variant.concurrency, variant.launch.is_some());
+            server.slots = Some(Rc::new(slots.await));
+        }
         Ok(server)
     }
 
@@ -88,9 +92,33 @@ impl Server {
         self.counts_exactly
     }
 
-    /// Where what they left behind would slow ours.
-    pub async fn forget_earlier_requests(&self) {
-        dialect::forget_earlier_requests(self).await;
+    /// Whether what other clients left on the server may slow our requests.
+    pub async fn company(&self) -> Option<Note> {
+        self.slots.as_ref()?.company(self).await
+    }
+
+    /// Clears away what a later visit could not.
+    pub async fn leave(&self) {
+        if let Some(slots) = &self.slots {
+            slots.leave(self).await;
+        }
+    }
+
+    /// A part of someone else's request that this server would not get.
+    pub fn left_out(&self, request: &Request) -> Option<&'static str> {
+        dialect::left_out(self.dialect, request)
+    }
+
+    /// The longest reply that the request allows, once `--extra-body` has had its say.
+    pub fn allowed_tokens(&self, request: &Request) -> u64 {
+        let extra = Value::from(self.settings.extra_body.clone());
+        let places =
+            ["/max_tokens", "/max_completion_tokens", "/n_predict", "/options/num_predict"];
+        // A null or a negative number lifts the limit.
+        let given = places.iter().find_map(|place| extra.pointer(place));
+        given.map_or(request.max_tokens, |limit| {
+            limit.as_u64().unwrap_or(u32::MAX.into()).min(u32::MAX.into())
+        })
     }
 
     /// `first` is the server's first reply.
@@ -111,6 +139,13 @@ impl Server {
             dropped_fields: self.refused_fields.clone(),
             ..facts
         }
+    }
+
+    /// The model and the build as a reply names them. A gateway's fingerprint may differ from one
+    /// replica to the next.
+    pub fn names_in(&self, reply: &Reply, output: &Output) -> [Option<String>; 2] {
+        let model = output.model.as_ref().map(|model| self.http.clean(model));
+        [model, reply.fingerprint.clone().filter(|_| self.dialect != Dialect::Openai)]
     }
 
     pub async fn tokenize(&self, request: &Request) -> Result<Vec<u32>, Failure> {
@@ -134,13 +169,10 @@ impl Server {
         )
     }
 
-    /// Gives the bytes that were written or read.
-    pub async fn act_on_slot(
-        &self,
-        slot: usize,
-        action: SlotAction,
-    ) -> Result<Option<u64>, Failure> {
-        dialect::act_on_slot(self, slot, action).await
+    /// On the first stream's slot. Gives the bytes that were written or read.
+    pub async fn act_on_slot(&self, action: SlotAction) -> Result<Option<u64>, Failure> {
+        let slots = self.slots.as_ref().ok_or(Failure::other("only llama.cpp saves slots"))?;
+        slots.act(self, action).await
     }
 
     /// With no other request of ours running, whatever else the server does is someone else's, and

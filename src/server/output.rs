@@ -22,6 +22,10 @@ pub struct Output {
     pub reasoning: String,
     /// The key under which the reasoning came, which is the one to send it back under.
     pub reasoning_key: &'static str,
+    /// Counted among the output, whether or not their text is sent.
+    pub reasoning_tokens: u64,
+    /// As the reply names it.
+    pub model: Option<String>,
     pub tool_calls: Vec<ToolCall>,
     /// Incomplete where a server's parser holds tokens back.
     pub token_ids: Vec<u32>,

@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use super::Http;
+use super::{Http, json};
 use crate::record::{Dialect, Failure, FailureKind};
 
 pub struct Recognised {
@@ -30,8 +30,7 @@ pub async fn recognise(
     if listing.owner() == "llama-swap" {
         // Only this prefix reaches the real server's tokenizer and limits.
         let chosen = listing.choose(&http, model)?.unwrap_or_default();
-        http = http.under(&format!("/upstream/{chosen}"));
-        http.patience = super::LOADING_PATIENCE;
+        http = http.under(&format!("/upstream/{chosen}")).while_loading();
         listing = Listing::of(&http).await?;
         model = (listing.models.len() != 1).then_some(chosen);
     }
@@ -47,6 +46,16 @@ pub async fn recognise(
     Ok(Recognised { http, dialect, model, others })
 }
 
+/// Asks only what the server is, and so makes it load nothing.
+pub async fn is_self_hosted(http: &Http) -> bool {
+    match Listing::of(http).await {
+        Ok(listing) => {
+            listing.owner() == "llama-swap" || listing.dialect(http).await != Dialect::Openai
+        }
+        Err(_) => false,
+    }
+}
+
 impl Listing {
     async fn of(http: &Http) -> Result<Self, Failure> {
         let (headers, body) = match http.fetch(http.url("/v1/models"), None).await {
@@ -60,14 +69,23 @@ impl Listing {
             }
             Err(failure) => return Err(failure),
         };
-        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        if json::is_too_large(&body) {
+            return Err(Failure::other(
+                "/v1/models lists millions of values, so this is no LLM server; check the URL",
+            ));
+        }
+        let mut body = json::parse(body).unwrap_or_default();
         Ok(Self {
             server_header: headers
                 .get("server")
                 .and_then(|name| name.to_str().ok())
                 .unwrap_or_default()
                 .to_owned(),
-            models: body["data"].as_array().cloned().unwrap_or_default(),
+            models: body
+                .get_mut("data")
+                .and_then(Value::as_array_mut)
+                .map(std::mem::take)
+                .unwrap_or_default(),
         })
     }
 

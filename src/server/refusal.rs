@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use super::json;
 use crate::record::{Failure, FailureKind, Limit};
 
 /// What servers say when a prompt does not fit. `{W}` limits prompt and reply together, and `{P}`
@@ -45,7 +46,7 @@ const DEATHS: [&str; 3] = [
 
 /// `status` is None for an error inside a stream. `clean` makes the server's words safe to keep.
 pub fn classify(status: Option<u16>, body: &str, clean: impl Fn(&str) -> String) -> Failure {
-    let error = innermost(serde_json::from_str(body).unwrap_or_else(|_| Value::from(body)));
+    let error = innermost(json::parse(body).unwrap_or_else(|| Value::from(body)));
     let words = words_of(&error);
     let said = match (status, clean(&words)) {
         (Some(status), words) if words.is_empty() => format!("HTTP {status}"),
@@ -88,10 +89,7 @@ fn innermost(mut value: Value) -> Value {
         let wrapped = ["error", "detail"]
             .into_iter()
             .find_map(|key| value.get(key).filter(|inner| !inner.is_null()));
-        let quoted = value
-            .as_str()
-            .and_then(|text| serde_json::from_str(text).ok())
-            .filter(Value::is_object);
+        let quoted = value.as_str().and_then(json::parse).filter(Value::is_object);
         match wrapped
             .filter(|inner| inner.is_object() || !value["message"].is_string())
             .cloned()

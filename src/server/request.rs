@@ -11,8 +11,8 @@ pub struct Request {
     /// Asks the server not to end the reply early, where it can be asked.
     pub force_length: bool,
     pub temperature: f64,
-    /// llama.cpp's slot to pin.
-    pub slot: Option<usize>,
+    /// Keeps it in the slot of this stream, on servers that have slots.
+    pub pinned_stream: Option<usize>,
     /// Further fields of a chat request, such as `tools`.
     pub fields: Map<String, Value>,
     pub isolation: Option<Isolation>,

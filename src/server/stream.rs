@@ -2,12 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
 use tokio::time::timeout_at;
 
 use super::framing::{Frame, Framer};
 use super::http::{Opened, stalled};
-use super::{Output, Patience, Request, Server, dialect};
+use super::{Output, Patience, Request, Server, dialect, json};
 use crate::record::{ClientClock, Failure, FailureKind, Reply};
 
 /// A stream may hold this much, and this much more for each token asked for.
@@ -33,10 +32,9 @@ pub struct Reading {
     pub output: Output,
     /// Prompt tokens computed, from servers that count those instead of the cached ones.
     pub computed_tokens: Option<u64>,
-    /// Counted among the output, whether or not their text is sent.
-    pub reasoning_tokens: u64,
+
     /// Prefill tokens done and to do.
-    pub prefill: Option<(u64, u64)>,
+    prefill: Option<(u64, u64)>,
     pub ended: bool,
     /// When the event being read arrived.
     pub seconds: f64,
@@ -44,6 +42,12 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// The first total stands, or a count that runs on for ever would pass for progress.
+    pub fn set_prefill(&mut self, done: u64, total: u64) {
+        let total = self.prefill.map_or(total, |(_, first)| first);
+        self.prefill = Some((done.min(total), total));
+    }
+
     /// Keeps the curve bounded by thinning it, however long the prefill is.
     pub fn add_progress(&mut self, tokens: u64, server_seconds: f64) {
         let points = &mut self.reply.progress;
@@ -59,8 +63,11 @@ impl Reading {
         }
     }
 
+    /// What has come of the reply, and of the prefill.
     fn work_done(&self) -> (usize, u64) {
-        (self.output.chunks(), self.prefill.map_or(0, |(done, _)| done))
+        let calls =
+            self.output.tool_calls.iter().map(|call| call.name.len() + call.arguments.len());
+        (self.output.chunks() + calls.sum::<usize>(), self.prefill.map_or(0, |(done, _)| done))
     }
 }
 
@@ -74,6 +81,7 @@ pub async fn read(
     let headers_s = sent.elapsed().as_secs_f64();
     let (mut framer, mut reading) = (Framer::default(), Reading::default());
     let (mut last_progress, mut allowed) = (sent, patience.prefill);
+    let mut most_done = (0, 0);
     let mut bytes_left = BASE_BYTES + request.max_tokens * BYTES_PER_TOKEN;
     while !reading.ended {
         let chunk = timeout_at((last_progress + allowed).into(), response.chunk()).await;
@@ -85,7 +93,7 @@ pub async fn read(
             take(server, framer.finish(), &mut reading)?;
             break;
         };
-        let before = reading.work_done();
+
         reading.seconds = (now - sent).as_secs_f64();
         take(server, framer.push(&chunk)?, &mut reading)?;
         bytes_left = bytes_left.saturating_sub(chunk.len() as u64);
@@ -96,9 +104,9 @@ pub async fn read(
             )));
         }
         // A keep-alive shows that a process lives, not that it works.
-        if reading.work_done() > before {
-            last_progress = now;
-            if reading.output.chunks() > 0 {
+        if reading.work_done() > most_done {
+            (last_progress, most_done) = (now, reading.work_done());
+            if most_done.0 > 0 {
                 allowed = patience.decode;
                 watch(Progress::Decode);
             } else if let Some((done, total)) = reading.prefill {
@@ -115,13 +123,13 @@ fn take(server: &Server, frames: Vec<Frame>, reading: &mut Reading) -> Result<()
     for frame in frames {
         match frame {
             Frame::Data(data) if data.trim() == "[DONE]" => reading.ended = true,
-            Frame::Data(data) => match serde_json::from_str::<Value>(&data) {
-                Ok(event) if event["error"].is_null() && event["object"] != "error" => {
+            Frame::Data(data) => match json::parse(&data) {
+                Some(event) if event["error"].is_null() && event["object"] != "error" => {
                     dialect::read(server.dialect, &event, reading);
                 }
-                Ok(_) => return Err(server.http.refusal(None, &data)),
+                Some(_) => return Err(server.http.refusal(None, &data)),
                 // Skipping it would lose tokens unseen.
-                Err(_) => {
+                None => {
                     let message = format!(
                         "the stream holds an event that is not JSON: {}",
                         server.http.clean(&data)
@@ -139,7 +147,7 @@ fn take(server: &Server, frames: Vec<Frame>, reading: &mut Reading) -> Result<()
 }
 
 fn finish(server: &Server, reading: Reading, headers_s: f64) -> Result<(Reply, Output), Failure> {
-    let Reading { mut reply, output, computed_tokens, reasoning_tokens, stray, .. } = reading;
+    let Reading { mut reply, output, computed_tokens, stray, .. } = reading;
     match reply.finish_reason.as_deref() {
         None if !stray.is_empty() => {
             return Err(Failure::other(format!(
@@ -169,15 +177,16 @@ fn finish(server: &Server, reading: Reading, headers_s: f64) -> Result<(Reply, O
     reply.prompt_tokens = reply.prompt_tokens.filter(|&tokens| tokens > 0);
     reply.output_tokens = reply.output_tokens.filter(|&tokens| tokens > 0 || output.chunks() == 0);
     if let Some(computed) = computed_tokens {
-        reply.prompt_tokens =
-            reply.prompt_tokens.or(reply.cached_tokens.map(|cached| cached + computed));
+        reply.prompt_tokens = reply
+            .prompt_tokens
+            .or(reply.cached_tokens.map(|cached| cached.saturating_add(computed)));
         reply.cached_tokens =
             reply.cached_tokens.or(reply.prompt_tokens.and_then(|all| all.checked_sub(computed)));
     }
     // The token that ends a reply is counted but has no text.
     let ended_itself =
         |&tokens: &u64| !reply.hit_length_limit() && tokens == output.chunks() as u64 + 1;
-    let hidden = if output.reasoned() { 0 } else { reasoning_tokens };
+    let hidden = if output.reasoned() { 0 } else { output.reasoning_tokens };
     let shown = reply.output_tokens.map(|tokens| tokens.saturating_sub(hidden));
     let mut clock = output.clock(shown.map(|tokens| tokens - u64::from(ended_itself(&tokens))));
     clock.late_start |= hidden > 0;

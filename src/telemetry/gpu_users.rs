@@ -4,8 +4,8 @@ use std::{fs, io};
 
 use sysinfo::{Pid, ProcessRefreshKind};
 
-use super::machine::{all_processes, family};
 use super::place::starts_containers;
+use crate::processes;
 
 /// The names of device files: NVIDIA's, Jetson's, ROCm's, Vulkan's and WSL's. Their
 /// folder may not be `/dev`, as in a driver's container.
@@ -14,8 +14,9 @@ const DEVICES: [&str; 7] = ["nvidia", "nvidiactl", "nvidia-uvm", "nvmap", "kfd",
 /// True only if each of these processes and their descendants can be looked into, which takes
 /// Linux, and none has a GPU open.
 pub fn use_no_gpu(roots: &[u32]) -> bool {
-    let Some(system) = all_processes(ProcessRefreshKind::nothing()) else { return false };
-    let mut members = family(&system, roots.iter().copied().map(Pid::from_u32));
+    let Some(system) = processes::all(ProcessRefreshKind::nothing()) else { return false };
+    let mut members =
+        processes::with_descendants(&system, roots.iter().copied().map(Pid::from_u32));
     members.remove(&Pid::from_u32(std::process::id()));
     let is_without = |pid: &Pid| {
         let name = system.process(*pid).map(|process| process.name().to_string_lossy());

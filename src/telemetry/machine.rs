@@ -1,6 +1,6 @@
 //! This machine, and the server's processes on it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -9,8 +9,10 @@ use sysinfo::{
     RefreshKind, System,
 };
 
+use super::cpu_load::LoadMeter;
 use super::mib;
 use super::ration::Ration;
+use crate::processes;
 use crate::record::{Host, HostReading};
 
 /// Finding new children means listing every process.
@@ -33,33 +35,12 @@ pub fn host() -> Host {
     }
 }
 
-/// Every process with its parent and name, and whatever else is asked for.
-pub fn all_processes(also: ProcessRefreshKind) -> Option<System> {
-    let mut system = System::new().ok()?;
-    system.refresh_processes_specifics(ProcessesToUpdate::All, true, also.without_tasks());
-    Some(system)
-}
-
-/// These processes and their descendants.
-pub fn family(system: &System, roots: impl IntoIterator<Item = Pid>) -> HashSet<Pid> {
-    let mut children: HashMap<_, Vec<_>> = HashMap::new();
-    for (&pid, process) in system.processes() {
-        children.entry(process.parent()).or_default().push(pid);
-    }
-    let (mut found, mut open) = (HashSet::new(), Vec::from_iter(roots));
-    while let Some(pid) = open.pop() {
-        if system.process(pid).is_some() && found.insert(pid) {
-            open.extend(children.get(&Some(pid)).into_iter().flatten());
-        }
-    }
-    found
-}
-
 pub struct Machine {
     system: System,
     /// The server's living processes.
     tree: Vec<Pid>,
     scans: Ration,
+    load: LoadMeter,
     /// CPU milliseconds and bytes read by every process ever seen, so that totals never fall.
     spent: HashMap<(Pid, u64), (u64, Option<u64>)>,
 }
@@ -72,6 +53,7 @@ impl Machine {
             tree: roots,
             scans: Ration::new(LEAST_RESCAN_PAUSE),
             spent: HashMap::new(),
+            load: LoadMeter::open()?,
         })
     }
 
@@ -83,7 +65,9 @@ impl Machine {
             .with_cpu()
             .with_disk_usage()
             .with_exe(sysinfo::UpdateKind::OnlyIfNotSet);
-        self.system.refresh_processes_specifics(ProcessesToUpdate::Some(&self.tree), true, wanted);
+        let own = Pid::from_u32(std::process::id());
+        let watched = [&self.tree[..], &[own]].concat();
+        self.system.refresh_processes_specifics(ProcessesToUpdate::Some(&watched), true, wanted);
         self.system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
         let processes = self.system.processes();
         let is_alive = |process: &&sysinfo::Process| process.status() != ProcessStatus::Zombie;
@@ -98,11 +82,16 @@ impl Machine {
         }
         let spent = || Some(self.spent.values()).filter(|_| !self.spent.is_empty());
         let known = |bytes: u64| (bytes > 0).then(|| mib(bytes));
+        let server_cpu_s = spent().map(|all| all.map(|(cpu, _)| cpu).sum::<u64>() as f64 / 1e3);
+        let own_s = processes.get(&own).map(|own| own.accumulated_cpu_time() as f64 / 1e3);
         HostReading {
             at: Utc::now(),
             memory_mib: known(self.system.used_memory()),
             server_rss_mib: known(rss_bytes),
-            server_cpu_s: spent().map(|all| all.map(|(cpu, _)| cpu).sum::<u64>() as f64 / 1e3),
+            server_cpu_s,
+            cpu_load: server_cpu_s
+                .zip(own_s)
+                .and_then(|(server_s, own_s)| self.load.read(&self.tree, server_s, own_s)),
             server_read_bytes: spent().and_then(|all| all.map(|(_, read)| *read).sum()),
         }
     }
@@ -112,9 +101,10 @@ impl Machine {
             return;
         }
         if let Some(all) =
-            self.scans.take(|| all_processes(ProcessRefreshKind::nothing())).flatten()
+            self.scans.take(|| processes::all(ProcessRefreshKind::nothing())).flatten()
         {
-            self.tree = family(&all, self.tree.iter().copied()).into_iter().collect();
+            self.tree =
+                processes::with_descendants(&all, self.tree.iter().copied()).into_iter().collect();
         }
     }
 }

@@ -3,6 +3,7 @@
 //! The GPUs and the host are each read on a thread of their own, which the driver never joins: a
 //! call that hangs holds no lock and is simply left behind.
 
+mod cpu_load;
 mod gpu_log;
 mod gpu_users;
 mod machine;
@@ -163,6 +164,7 @@ pub async fn cool_down(plan: &TelemetryPlan, celsius: f64) {
         return;
     }
     if let Ok(gpus) = GpuLog::open(plan.clone(), None).await {
+        let _wait = crate::waiting::begin(format!("the GPUs to cool to {celsius} °C"));
         let is_hot = |gpu: &GpuState| gpu.temperature_c.is_some_and(|now| now > celsius);
         gpus.wait(LONGEST_COOL_DOWN, |log| !log.latest().iter().any(is_hot)).await;
     }

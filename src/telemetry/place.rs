@@ -7,8 +7,8 @@ use listeners::{Protocol, SocketState};
 use reqwest::Url;
 use sysinfo::{Pid, Process, ProcessRefreshKind, System, UpdateKind};
 
-use super::machine::{all_processes, family};
 use super::{Watched, gpu_users};
+use crate::processes;
 use crate::record::TelemetrySource;
 
 /// Programs that listen here for a server that may be anywhere. Linux cuts a name at 15 bytes.
@@ -132,15 +132,15 @@ impl Place {
 
     /// What we started, where its listener is hidden, as under sudo or behind Docker's rules.
     fn launched_programs(&self, leader: u32) -> Vec<(u32, String)> {
-        let Some(system) = all_processes(ProcessRefreshKind::nothing()) else { return Vec::new() };
-        let members = family(&system, [Pid::from_u32(leader)]);
+        let Some(system) = processes::all(ProcessRefreshKind::nothing()) else { return Vec::new() };
+        let members = processes::with_descendants(&system, [Pid::from_u32(leader)]);
         members.into_iter().filter_map(|pid| system.process(pid)).map(identify).collect()
     }
 }
 
 /// Another user's sockets are hidden, but not the command line that names the port.
 fn naming(port: u16) -> Vec<(u32, String)> {
-    let system = all_processes(ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always));
+    let system = processes::all(ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always));
     let claims_it = |process: &&Process| {
         let words: Vec<_> = process.cmd().iter().map(|word| word.to_string_lossy()).collect();
         claims(&process.name().to_string_lossy(), &words.join(" "), port)

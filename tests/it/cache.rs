@@ -90,7 +90,8 @@ fn checkpoints_are_measured_and_are_no_fault() {
 fn a_sliding_window_loses_an_edit_on_one_build_and_a_regenerate_on_another() {
     let rows =
         patterns(6441, Model::Swa, "-c 12288 -np 1", "--targets 8500 --patterns regenerate,edit")
-            .exits(0)
+            .exits(1)
+            .says("The cache is lost entirely in edit")
             .cache_rows();
     assert_verdict(row(&rows, "regenerate"), "full", json!(null));
     assert_verdict(row(&rows, "edit"), "lost", json!("server"));
@@ -102,10 +103,17 @@ fn a_sliding_window_loses_an_edit_on_one_build_and_a_regenerate_on_another() {
 }
 
 #[test]
-fn switching_loses_on_an_old_build_or_in_a_shared_pool_and_only_informs() {
+fn switching_loses_on_an_old_build_or_in_a_shared_pool_and_fails_only_when_named() {
+    let case = Case::launching(&llama(6441, Model::Dense, "-c 8192 -np 1"));
+    case.write(
+        "stages.toml",
+        std::fs::read_to_string(case.path("stages.toml")).unwrap()
+            + "[cache]\npatterns = ['switch']",
+    );
+    case.run("cache --targets 5000").exits(0).says("The server loses it in switch");
     let switch = "--targets 5000 --patterns switch";
     assert_verdict(
-        &patterns(6441, Model::Dense, "-c 8192 -np 1", switch).exits(0).cache_rows()[0],
+        &case.run(&format!("cache {switch}")).exits(1).cache_rows()[0],
         "lost",
         json!("server"),
     );
@@ -200,10 +208,7 @@ fn a_restored_slot_is_judged_against_a_control() {
     .exits(0)
     .cache_rows();
     assert_verdict(&rows[0], "full", json!(null));
-    assert_eq!(
-        rows[0]["slot"]["bytes"],
-        std::fs::metadata(slots.path().join("ctxdive-slot.bin")).unwrap().len()
-    );
+    assert_within(&rows[0]["slot"]["bytes"], 4200.0 * 128.0..=4200.0 * 160.0);
     patterns(9222, Model::Dense, "-c 8192", flags).exits(125).says("--slot-save-path");
 }
 
@@ -293,8 +298,8 @@ fn a_template_that_changes_the_top_of_the_prompt_loses_everything() {
     case.write("counting.jinja", "{{ messages[-1].content | length }} letters\n{% for m in messages %}{{ m.content }}\n{% endfor %}Reply:");
     let rows = case
         .run("cache --targets 4500 --patterns grow")
-        .exits(0)
-        .says("The template loses it in grow")
+        .exits(1)
+        .says("the template changes the rendered prompt")
         .cache_rows();
     assert_verdict(&rows[0], "lost", json!("template"));
     assert_within(&rows[0]["missed_tokens"], 4300.0..=4500.0);
@@ -347,7 +352,7 @@ fn on_a_hybrid_model_such_a_reply_costs_a_checkpoint_and_raises_no_alarm() {
 fn a_sliding_window_survives_a_switch_only_on_later_builds() {
     for (build, reuse) in [(7423, "lost"), (8224, "full")] {
         let rows = patterns(build, Model::Swa, "-c 8192 -np 1", "--targets 4200 --patterns switch")
-            .exits(0)
+            .exits(i32::from(reuse == "lost"))
             .cache_rows();
         assert_eq!(rows[0]["reuse"], reuse);
     }

@@ -75,7 +75,7 @@ fn whole_blocks_and_a_hit_on_the_third_try_are_no_faults() {
 fn without_a_count_time_decides_or_nothing_does() {
     let timed = |ms: fn(&Completion) -> u64| {
         Scripted::openai(move |_, completion| {
-            let ms = 5.0 + ms(&completion) as f64;
+            let ms = 0.2 + ms(&completion) as f64 * 0.03;
             Completion { cached_tokens: None, ..completion.claiming(ms, 1.0) }.send()
         })
     };
@@ -109,7 +109,7 @@ fn captured_requests_keep_their_key_order_and_their_pictures() {
 #[test]
 fn a_counter_that_the_clock_contradicts_decides_nothing() {
     let server = Scripted::openai(|_, completion| {
-        let as_if_cold = 5.0 + completion.prompt_tokens as f64;
+        let as_if_cold = 0.4 + completion.prompt_tokens as f64 * 0.08;
         completion.claiming(as_if_cold, 1.0).send()
     });
     patterns(&server, "repeat,grow").exits(125).says("contradict each other");

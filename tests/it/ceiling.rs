@@ -153,7 +153,7 @@ fn cliff_findings(ms_per_token: impl Fn(u64) -> f64 + Send + Sync + 'static) -> 
             completion.prompt_tokens,
             completion.prompt_tokens - completion.cached_tokens.unwrap(),
         );
-        completion.claiming(computed as f64, ms_per_token(depth)).send()
+        completion.claiming(computed as f64 / 100.0, ms_per_token(depth) / 20.0).send()
     });
     let rows = server.run("--targets 0,4k..20k:4k").exits(0).stages();
     let findings = rows.iter().flat_map(|row| row["findings"].as_array().unwrap());

@@ -69,8 +69,8 @@ fn a_saved_run_sets_the_plan_and_is_not_needed_afterwards() {
     assert_eq!(ran.json("run.json")["plan"]["ladder"], saved.json("run.json")["plan"]["ladder"]);
 
     case.run("compare out0 out1/stages.json")
-        .exits(0)
-        .says("one visit gives no interval")
+        .exits(1)
+        .says("A speed from one visit has no interval")
         .says("not measured alike: they differ in temperature and corpus");
     case.run("compare out0 out1 --baseline out1")
         .exits(0)

@@ -176,7 +176,7 @@ fn vllms_own_times_and_drafts_are_read_from_its_reply() {
         let drafts =
             json!({"num_draft_tokens": 40, "num_accepted_draft_tokens": 10, "num_spec_steps": 13});
         let metrics = json!({"time_to_first_token_ms": 250.0, "generation_time_ms": 460.0, "speculative_decoding": drafts});
-        Completion { extra: json!({"metrics": metrics}), ..completion }.send()
+        Completion { extra: json!({"metrics": metrics}), ..completion.claiming(250.0, 20.0) }.send()
     });
     let rows = server.run("--targets 2000 --samples 1 --no-recall").exits(0).stages();
     let figures =

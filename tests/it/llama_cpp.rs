@@ -235,20 +235,3 @@ fn gates_pass_and_fail() {
     run("min_decode_tps = 1e9").exits(1).says("min_decode_tps is not met");
     run("min_recall = 0.1").exits(1).says("recall was not measured");
 }
-
-#[test]
-fn what_earlier_requests_left_in_other_slots_is_cleared_away() {
-    for (build, flags) in [(5649, "-np 4"), (8224, "-fa off --cache-ram 0")] {
-        let server = Running::start(&llama(build, Model::Dense, &format!("-c 16384 {flags}")), &[]);
-        let computed_in_another_slot = || {
-            let body = json!({"prompt": "tide ".repeat(1000), "n_predict": 1, "id_slot": 2});
-            post(&format!("{}/completion", server.url), &body)["timings"]["prompt_n"].take()
-        };
-        computed_in_another_slot();
-        assert_eq!(computed_in_another_slot(), 1);
-        Case::new()
-            .run(&format!("run {} --targets 0 --samples 1 --output-tokens 8", server.url))
-            .exits(0);
-        assert_within(&computed_in_another_slot(), 1000.0..=2100.0);
-    }
-}

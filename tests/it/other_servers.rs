@@ -16,7 +16,7 @@ fn assert_lands_within_one_percent(rows: &[Value]) {
 }
 
 #[test]
-fn ollama_climbs_past_its_default_window_by_estimate() {
+fn ollama_is_measured_at_its_clients_window_unless_another_is_asked_for() {
     let case = Case::new();
     let server = ollama(&case, &["dense", "other"]);
     case.run(&format!("run {}", server.url))
@@ -27,9 +27,16 @@ fn ollama_climbs_past_its_default_window_by_estimate() {
         .exits(125)
         .says("lists these models:")
         .says("dense:latest");
+    let ladder =
+        format!("run {} --model dense --targets 5000,10000 --output-tokens 32", server.url);
+    case.run(&ladder)
+        .exits(1)
+        .says("window of 4,096 tokens, and cuts")
+        .says("OLLAMA_CONTEXT_LENGTH=11264");
     let ran = case
-        .run(&format!("run {} --model dense --targets 5000,10000 --output-tokens 32", server.url))
+        .run(&format!("{ladder} --window 12k"))
         .exits(0)
+        .says("window 12,288 (asked for by this run)")
         .says("Ollama 0.24.0");
     let rows = ran.stages();
     assert_lands_within_one_percent(&rows);

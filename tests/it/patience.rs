@@ -75,3 +75,59 @@ fn keep_alives_are_not_progress_and_a_tiny_request_shows_recovery() {
         .says("It answered a tiny request");
     assert_eq!(column(&ran.stages(), "status"), json!(["ok", "stalled", "skipped"]));
 }
+
+#[test]
+fn every_wait_is_named_and_obeys_the_time_out() {
+    let loading =
+        Scripted::start(|_| Answer::status(503, json!({"error": {"message": "Loading model"}})));
+    loading
+        .run("--stall-timeout 3s")
+        .exits(125)
+        .says("waiting for the server to load its model")
+        .says("it was still loading");
+    let busy = Scripted::openai(|_, _| Answer::status(429, "").with_header("retry-after", "600"));
+    busy.run("--stall-timeout 3s").exits(125).says("asks for a wait of 10.0 min");
+    let endless = Scripted::openai(|_, _| {
+        Answer::stream((0..).map(|done| {
+            (Duration::from_millis(20) * done, format!(": keepalive {done}/{}\n\n", done + 5))
+        }))
+    });
+    endless.run("--stall-timeout 500ms").exits(125).says("No progress for 500 ms");
+}
+
+#[test]
+fn the_chunks_of_a_tool_call_are_progress() {
+    let server = Scripted::openai(|seen, completion| {
+        let call = json!({"choices": [{"delta": {"tool_calls": [{"index": 0, "function": {"arguments": " "}}]}}]});
+        let count = if seen.body["tools"].is_array() { 15 } else { 0 };
+        let calling = (0..count)
+            .map(move |at| (Duration::from_millis(100) * at, format!("data: {call}\n\n")));
+        Answer::stream(calling.chain(completion.pieces()))
+    });
+    Case::new()
+        .run(&format!("cache {} --patterns tools --stall-timeout 1s", server.url))
+        .says("the model made no tool call");
+}
+
+#[test]
+fn a_listing_of_millions_of_values_is_refused() {
+    let server = Scripted::start(|_| {
+        Answer::status(200, format!("{{\"data\":[{}0]}}", "0,".repeat(3_000_000)))
+    });
+    server.run("").exits(125).says("lists millions of values");
+}
+
+#[test]
+fn streams_get_the_open_files_that_they_need_or_a_clear_refusal() {
+    let server = Scripted::openai(|_, completion| completion.claiming(300.0, 1.0).send());
+    for (limit, code) in [("-Sn 40", 0), ("-n 40", 2)] {
+        let case = Case::new();
+        let script = format!(
+            "ulimit {limit}; exec \"$0\" run {} --targets 0 --samples 1 --output-tokens 8 --concurrency 48",
+            server.url
+        );
+        let mut command = std::process::Command::new("sh");
+        command.args(["-c", &script, env!("CARGO_BIN_EXE_ctxdive")]).current_dir(case.path(""));
+        assert_eq!(command.output().unwrap().status.code(), Some(code));
+    }
+}

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use crate::rig::*;
 
-/// A prefill of a millisecond for each computed token, after a fixed overhead.
+/// A prefill of 12,500 tokens a second, after a fixed overhead.
 fn paced(completion: Completion, computed: u64) -> Completion {
-    completion.claiming(5.0 + computed as f64, 1.0)
+    completion.claiming(0.4 + computed as f64 * 0.08, 1.0)
 }
 
 fn computed(completion: &Completion) -> u64 {
@@ -30,7 +30,7 @@ fn without_a_count_reuse_is_inferred_from_time_and_marked() {
             (&top["reuse"], &top["sources"]["reuse"], &top["cache_n"]),
             (&json!(verdict), &json!("inferred"), &json!(null))
         );
-        assert_within(&top["prompt_per_second"], 980.0..=1020.0);
+        assert_within(&top["prompt_per_second"], 12_250.0..=12_750.0);
         assert_eq!(
             top["prefill_tps"]["source"],
             if works { json!("inferred") } else { json!(null) }
@@ -70,7 +70,7 @@ fn an_unknown_value_never_passes_a_gate() {
 #[test]
 fn a_server_that_flatters_its_decode_is_caught_by_the_clients_clock() {
     let server = Scripted::openai(|_, completion| {
-        Completion { per_token: Duration::from_millis(15), ..completion.claiming(1.0, 0.1) }.send()
+        Completion { per_token: Duration::from_millis(15), ..completion.claiming(1.0, 8.0) }.send()
     });
     assert!(has_finding(
         &server.run("--targets 0 --samples 1").exits(0).stages(),
@@ -197,10 +197,10 @@ fn the_headline_gives_the_median_of_the_rounds() {
     let timed = AtomicUsize::new(0);
     let server = Scripted::openai(move |_, completion| {
         let round = timed.fetch_add(usize::from(completion.prompt_tokens > 1800), Ordering::SeqCst);
-        completion.claiming(1.0, [10.0, 20.0, 100.0][round.min(2)]).send()
+        completion.claiming(1.0, [1.0, 2.0, 10.0][round.min(2)]).send()
     });
     server
         .run("--targets 2000 --samples 1 --rounds 3 --no-recall")
         .exits(0)
-        .says("decode runs at 50.0 tok/s");
+        .says("decode runs at 500 tok/s");
 }

@@ -16,7 +16,7 @@ const USUAL_DRIFT: f64 = 0.05;
 
 pub fn failure(failure: &Failure) -> Finding {
     let hint = if failure.kind.is_too_long() {
-        " Lower --targets, or give the server a larger window."
+        " Lower --targets, or give the server a larger window (Ollama: OLLAMA_CONTEXT_LENGTH)."
     } else {
         ""
     };
@@ -50,7 +50,7 @@ pub(super) fn add(plan: &CachePlan, visit: &Visit, tried: &Tried, rows: &mut [Ca
     let about_the_trial = [
         ending(tried, last),
         answers(tried),
-        shallower(tried),
+        shallower(tried, server),
         short_reply(plan, tried),
         warm(plan, last),
         fork(last),
@@ -167,7 +167,7 @@ fn answers(tried: &Tried) -> Option<Finding> {
     })
 }
 
-fn shallower(tried: &Tried) -> Option<Finding> {
+fn shallower(tried: &Tried, server: &Identity) -> Option<Finding> {
     let fills = tried
         .probes
         .iter()
@@ -177,7 +177,9 @@ fn shallower(tried: &Tried) -> Option<Finding> {
         .map(|(sample, _)| sample.depth())
         .max()
         .filter(|&filled| applies && is_well_short(filled, tried.trial.depth))?;
-    Some(Kind::Overflow.with(format!("The server's window leaves room for a context of only {} tokens, so the patterns ran there.", grouped(filled))))
+    let remedy =
+        advice::larger_window(server, tried.trial.depth + server.window?.saturating_sub(filled), 1);
+    Some(Kind::Overflow.with(format!("The server's window leaves room for a context of only {} tokens, so the patterns ran there. {remedy}", grouped(filled))))
 }
 
 fn short_reply(plan: &CachePlan, tried: &Tried) -> Option<Finding> {

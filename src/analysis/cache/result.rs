@@ -46,7 +46,8 @@ impl CacheResult {
                     .chain(visit_findings::of_server(visit)),
             );
         }
-        let (headline, outcome) = verdict(visit, &rows);
+        let (headline, outcome) =
+            verdict(visit, &rows, plan.cache.as_ref().is_some_and(|cache| cache.named));
         Self { rows, headline, outcome }
     }
 }
@@ -72,15 +73,30 @@ fn names<'a>(rows: impl Iterator<Item = &'a CacheRow>) -> Option<String> {
     list(patterns.iter().map(ToString::to_string))
 }
 
-fn verdict(visit: &Visit, rows: &[CacheRow]) -> (String, Outcome) {
+/// `are_named` says that the patterns were asked for by name.
+fn verdict(visit: &Visit, rows: &[CacheRow], are_named: bool) -> (String, Outcome) {
     let has = |kind| rows.iter().flat_map(|row| &row.findings).any(|finding| finding.kind == kind);
     let is_broken = |row: &&CacheRow| {
         is_loss(row) && ESSENTIAL.contains(&row.pattern) && row.blame == Some(Layer::Server)
     };
     let is_judged = |row: &&CacheRow| {
-        row.reuse.is_some_and(|reuse| reuse != Reuse::Unknown) || row.difference.is_some()
+        row.reuse.is_some_and(|reuse| reuse != Reuse::Unknown)
+            || row.difference.is_some()
+            || row.rounding.is_some()
     };
     let failed = names(rows.iter().filter(|row| row.status == CacheStatus::Failed));
+    let named = rows
+        .chunk_by(|a, b| (a.pattern, a.depth) == (b.pattern, b.depth))
+        .filter(|trial| are_named && trial[0].pattern != Pattern::Replay);
+    let verdicts = |trial: &[CacheRow]| -> Vec<_> {
+        trial.iter().filter(|row| counts(row) && is_judged(row)).map(|row| row.reuse).collect()
+    };
+    let firsts = |applies: &dyn Fn(&[Option<Reuse>]) -> bool| {
+        names(named.clone().filter(|trial| applies(&verdicts(trial))).map(|trial| &trial[0]))
+    };
+    let all_lost = firsts(&|all| !all.is_empty() && all.iter().all(|&it| it == Some(Reuse::Lost)));
+    let unjudged = firsts(&|all| all.is_empty());
+    let not_run = names(rows.iter().filter(|row| row.status == CacheStatus::Skipped));
     // At a shallow depth a hit can be seen but a loss cannot be judged.
     let shallow_loss = rows.iter().any(|row| {
         counts(row)
@@ -96,6 +112,8 @@ fn verdict(visit: &Visit, rows: &[CacheRow]) -> (String, Outcome) {
             format!("The cache is broken: the server recomputes matching tokens in {broken}."),
             Outcome::Failed,
         )
+    } else if let Some(lost) = all_lost {
+        (format!("The cache is lost entirely in {lost}."), Outcome::Failed)
     } else if visit.abandoned_for(FailureKind::ModelNotChosen).is_some() {
         ("Nothing was measured.".to_owned(), Outcome::Misused)
     } else if shallow_loss {
@@ -105,7 +123,21 @@ fn verdict(visit: &Visit, rows: &[CacheRow]) -> (String, Outcome) {
             Outcome::Unmeasured,
         )
     } else if rows.iter().any(|row| is_judged(&row)) {
-        (what_works(rows), Outcome::Passed)
+        match (not_run, unjudged) {
+            (Some(not_run), _) => (
+                format!("No verdict: {not_run} did not run. {}", what_works(rows)),
+                Outcome::Unmeasured,
+            ),
+            (_, Some(unjudged)) => (
+                format!("No verdict: {unjudged} could not be judged. {}", what_works(rows)),
+                Outcome::Unmeasured,
+            ),
+            _ if visit.abandoned.is_some() => (
+                format!("No verdict: the run could not go on. {}", what_works(rows)),
+                Outcome::Unmeasured,
+            ),
+            _ => (what_works(rows), Outcome::Passed),
+        }
     } else if visit.probes.is_empty() {
         ("Nothing was measured.".to_owned(), Outcome::Unmeasured)
     } else {

@@ -131,6 +131,13 @@ impl Change {
         about(self.metric).subject.is_some_and(is_speed)
     }
 
+    /// It looks worse by over twice the tolerance, and has no interval to say whether it is.
+    pub(super) fn is_suspect(&self, tolerance: f64) -> bool {
+        let sign = if about(self.metric).higher_is_better { -1.0 } else { 1.0 };
+        let is_open = self.word == Word::Inconclusive && self.interval.is_none();
+        is_open && self.change.is_some_and(|change| sign * change > 2.0 * tolerance)
+    }
+
     pub(super) fn falls_under(&self, gate: &Gate) -> bool {
         let is_named = about(self.metric).subject.is_some_and(|own| {
             own == gate.subject

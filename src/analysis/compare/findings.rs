@@ -104,7 +104,7 @@ impl Story<'_> {
         let names =
             list(self.sides.iter().map(|side| &side.series.name).filter(is_single).cloned())?;
         Some(Kind::Inconclusive.with(format!(
-            "A speed from one visit has no interval, so no change in it can be confirmed ({names}). \
+            "A speed from one visit has no interval, so only a change of over a third can be confirmed ({names}). \
              `ctxdive run --rounds 3` saves a baseline that has one."
         )))
     }

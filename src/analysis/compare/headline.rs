@@ -89,8 +89,23 @@ impl Story<'_> {
                 self.baseline()
             ));
         }
+        if let Some(side) = &self.judged.excused {
+            return Some(format!(
+                "No verdict: {side} is slower than {}, but what other clients left in its slots may be the cause",
+                self.baseline()
+            ));
+        }
         if let Some((side, gate)) = self.judged.unmet_gates.first() {
-            return Some(format!("No verdict: {}", unmet(self.baseline(), side, gate)));
+            let suspects = self.judged.gated().filter(|row| {
+                row.side == *side && row.falls_under(gate) && row.is_suspect(self.plan.tolerance)
+            });
+            return Some(match gravest(suspects) {
+                Some(row) => format!(
+                    "No verdict: {}, but one visit cannot tell that from noise",
+                    say(self.baseline(), row)
+                ),
+                None => format!("No verdict: {}", unmet(self.baseline(), side, gate)),
+            });
         }
         let open = self.judged.gated().filter(|change| change.word == Word::Inconclusive);
         let size = |change: &Change| change.change.map_or(f64::MAX, |change| change.ln_1p().abs());

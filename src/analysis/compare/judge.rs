@@ -9,6 +9,11 @@ pub const MISSED_LIMIT: f64 = 1024.0;
 /// A model may miss a fact by chance, but not on this many sets of them.
 pub const FACT_SETS: usize = 3;
 
+/// Visits to one server differ by 10% to 20% on a noisy machine, and do not by this factor.
+const BEYOND_NOISE: f64 = 1.5;
+/// Scheduling alone moves a first token by this much, whatever its length.
+const JITTER_SECONDS: f64 = 0.025;
+
 /// An estimate lands within 1% of its target, so two of them are within 2%. Near depth 0, chat
 /// templates differ by more than that.
 pub fn is_same_depth(a: f64, b: f64) -> bool {
@@ -40,7 +45,7 @@ pub fn measurement(change: &mut Change, plan: &ComparePlan, rivals: usize) {
         (least, most) if least >= -plan.tolerance && most <= plan.tolerance => Word::Same,
         _ => Word::Inconclusive,
     };
-    let Some(interval) = at(CONFIDENCE) else { return };
+    let Some(interval) = at(CONFIDENCE) else { return without_interval(change, plan) };
     change.interval = Some(interval);
     change.rules_out = Some(losses(interval).1.max(0.0));
     change.word = word_for(interval);
@@ -51,6 +56,20 @@ pub fn measurement(change: &mut Change, plan: &ComparePlan, rivals: usize) {
         // rounds run out.
         word => at(1.0 - (1.0 - CONFIDENCE) / rivals.max(1) as f64).map(word_for) != Some(word),
     };
+}
+
+/// One visit says nothing of its own noise, so only a change far beyond any counts.
+fn without_interval(change: &mut Change, plan: &ComparePlan) {
+    let (baseline, candidate) = (&change.baseline.summary, &change.candidate.summary);
+    let about = about(change.metric);
+    let floor = if about.unit == "s" { JITTER_SECONDS } else { 0.0 };
+    let is_far_above =
+        |high: f64, low: f64| high > low * BEYOND_NOISE / (1.0 - plan.tolerance) + floor;
+    let (rose, fell) =
+        (is_far_above(candidate.min, baseline.max), is_far_above(baseline.min, candidate.max));
+    if change.is_speed() && (rose || fell) {
+        change.word = if rose == about.higher_is_better { Word::Better } else { Word::Worse };
+    }
 }
 
 /// `shared` is the prefix that both sides could have reused, where that is known: a side must not

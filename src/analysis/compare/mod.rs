@@ -65,9 +65,14 @@ impl Comparison {
         let state = visits::State::of(record);
         let is_whole = state == visits::State::Finished
             && judged.unmet_gates.is_empty()
-            && judged.broken.is_none();
+            && judged.broken.is_none()
+            && judged.excused.is_none();
         let verdict = match judged.verdict() {
-            Verdict::Regression if state != visits::State::Unfinished => Verdict::Regression,
+            Verdict::Regression
+                if state != visits::State::Unfinished && record.refusal().is_none() =>
+            {
+                Verdict::Regression
+            }
             verdict if is_whole => verdict,
             _ => Verdict::Inconclusive,
         };
@@ -124,6 +129,8 @@ struct Judged {
     unmet_gates: Vec<(String, Gate)>,
     /// A side that failed a pattern, so that its other counts cannot clear it.
     broken: Option<(String, Pattern)>,
+    /// A side that is slower, for which other clients may be to blame.
+    excused: Option<String>,
 }
 
 impl Judged {
@@ -132,8 +139,13 @@ impl Judged {
             .map(|subject| Gate { subject, depth: None });
         let gates = if plan.gates.is_empty() { &everything[..] } else { &plan.gates };
         let is_live = |index: usize| matches!(plan.sides[index], PlannedSide::Live(_));
-        let mut judged =
-            Self { changes: Vec::new(), gaps: Vec::new(), unmet_gates: Vec::new(), broken: None };
+        let mut judged = Self {
+            changes: Vec::new(),
+            gaps: Vec::new(),
+            unmet_gates: Vec::new(),
+            broken: None,
+            excused: None,
+        };
         for (index, side) in sides.iter().enumerate().skip(1) {
             let pair =
                 Pair { baseline: &sides[0], side, shares_facts: is_live(0) && is_live(index) };
@@ -147,9 +159,25 @@ impl Judged {
                     judge::measurement(change, plan, speeds * (sides.len() - 1));
                 }
                 change.is_live = is_live(index) || (is_live(0) && change.is_speed());
+                let slower = match change.word {
+                    Word::Worse => side,
+                    Word::Better => &sides[0],
+                    _ => continue,
+                };
+                if slower.had_company && change.is_speed() {
+                    let name = &slower.series.name;
+                    if change.gated && change.word == Word::Worse {
+                        judged.excused = Some(name.clone());
+                    }
+                    change.not_comparable =
+                        Some(format!("other clients' prompts may have slowed {name}"));
+                    (change.word, change.gated) = (Word::Inconclusive, false);
+                }
             }
-            let unmet =
-                plan.gates.iter().filter(|gate| !changes.iter().any(|row| row.falls_under(gate)));
+            let unmet = plan.gates.iter().filter(|gate| {
+                let mut rows = changes.iter().filter(|row| row.falls_under(gate));
+                rows.clone().next().is_none() || rows.any(|row| row.is_suspect(plan.tolerance))
+            });
             judged.unmet_gates.extend(unmet.map(|gate| (side.series.name.clone(), *gate)));
             let broken = patterns::first_broken(&sides[0], side)
                 .filter(|_| gates.iter().any(|gate| gate.subject == Subject::Reuse));

@@ -7,8 +7,8 @@ use crate::analysis::cache::{self, CacheRow, CacheStatus};
 use crate::analysis::observation::{missed_by_time, series_of};
 use crate::analysis::reuse::Reuse;
 use crate::record::{
-    Aspect, PatternCount, PlannedSide, Record, Side, Source, TelemetrySource, Trial, TrialOutcome,
-    VisitId,
+    Aspect, Note, PatternCount, PlannedSide, Record, Side, Source, TelemetrySource, Trial,
+    TrialOutcome, VisitId,
 };
 use crate::text::{grouped, short_target, word};
 
@@ -44,6 +44,10 @@ fn side_of(record: &Record, variant: usize) -> Side {
             .collect(),
         setup: setup(record, variant),
         launch: words.collect(),
+        had_company: record
+            .rounds_of(variant)
+            .flat_map(|(_, visit)| &visit.notes)
+            .any(|note| matches!(note, Note::SharedSlots { .. })),
     }
 }
 

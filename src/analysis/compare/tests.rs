@@ -35,6 +35,7 @@ pub fn side(name: &str, metrics: &[(Metric, &[f64])]) -> Side {
     let series =
         Series { name: name.into(), observations: observations.collect(), notes: Vec::new() };
     Side {
+        had_company: false,
         series,
         patterns: Vec::new(),
         trials: Vec::new(),
@@ -79,12 +80,12 @@ fn drift_between_blocks_hides_a_small_change_but_not_a_large_one() {
 
 #[test]
 fn many_samples_of_one_visit_give_no_interval() {
-    let mut sides = [("old", 100.0), ("new", 50.0)]
+    let mut sides = [("old", 100.0), ("new", 75.0)]
         .map(|(name, rate)| side(name, &[(Metric::DecodeTps, &[rate, rate + 0.1, rate - 0.1])]));
     sides[0].series.observations.iter_mut().for_each(|seen| seen.visit = 0);
     let judged = Judged::of(&sides, &plan());
     let row = &judged.changes[0];
-    assert!((row.change.unwrap() + 0.5).abs() < 1e-3);
+    assert!((row.change.unwrap() + 0.25).abs() < 1e-3);
     assert_eq!((row.interval, judged.verdict()), (None, Verdict::Inconclusive));
     assert!(!judged.wants_more(&plan(), 3));
 }

@@ -15,6 +15,8 @@ pub struct StageReuse {
     hit_pace: Option<f64>,
     /// The counter and the clock tell opposite stories about every small request.
     pub conflict: bool,
+    /// Time shows a loss, or contradicts the counter, but in a single request.
+    pub rests_on_one_request: bool,
 }
 
 impl StageReuse {
@@ -38,7 +40,13 @@ impl StageReuse {
                 climb,
             )
         });
-        let mut reuse = Self { stopwatch, by_time: None, hit_pace: None, conflict: false };
+        let mut reuse = Self {
+            stopwatch,
+            by_time: None,
+            hit_pace: None,
+            conflict: false,
+            rests_on_one_request: false,
+        };
         let small = visit
             .stage(stage)
             .filter(|sample| matches!(sample.step.role, Role::Sample | Role::Recall(_)));
@@ -65,10 +73,24 @@ impl StageReuse {
         reuse.hit_pace = grown
             .filter_map(|(sample, _)| Some(seconds(sample)? / sample.new_tokens() as f64))
             .reduce(f64::max);
-        reuse.conflict = stopwatch.is_some_and(|watch| watch.is_sure)
-            && !judged.is_empty()
+        let is_contradicted = stopwatch.is_some_and(|watch| watch.is_sure)
             && judged.iter().all(|&(sample, verdict)| contradicts_counter(sample, verdict));
+        reuse.conflict = is_contradicted && judged.len() > 1;
+        if let ([(only, verdict)], Some(_)) = (&judged[..], stopwatch) {
+            let is_counted = only.accepted().is_some_and(|reply| reply.cached_tokens.is_some());
+            reuse.rests_on_one_request = only.sent.expected_cache_n >= ROUNDING
+                && if is_counted {
+                    is_contradicted
+                } else {
+                    !matches!(verdict, Some(Reuse::Full | Reuse::Rounded))
+                };
+        }
         reuse
+    }
+
+    /// The samples hit, and only its own slowness keeps the climb from their verdict.
+    pub fn doubts_only(&self, climb: &Sample) -> bool {
+        self.by_time.is_some() && !self.conflict && self.verdict(climb).0 == Some(Reuse::Unknown)
     }
 
     fn by_its_time(&self, sample: &Sample) -> Option<Reuse> {
@@ -94,7 +116,11 @@ impl StageReuse {
 
     fn inferred(&self, sample: &Sample) -> Option<Reuse> {
         if sample.step.role != Role::Climb {
-            return self.by_its_time(sample);
+            // One that is slow among hits was disturbed.
+            let is_a_hit = |verdict| matches!(verdict, Some(Reuse::Full | Reuse::Rounded));
+            return self
+                .by_its_time(sample)
+                .filter(|&own| is_a_hit(Some(own)) || !is_a_hit(self.by_time));
         }
         // A climb that is slower, token for token, than the deeper samples after it did more work.
         let too_slow = |pace: f64| {

@@ -131,10 +131,10 @@ fn too_long(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding>
                 let goal = stage.ladder.targets.last().and_then(|last| last.tokens());
                 let is_enough = goal.is_some_and(|goal| row.reaches(goal, reply));
                 let remedy = if is_enough { String::new() } else { format!(" {remedy}") };
-                Kind::Overflow.with(format!(
-                    "The server's window is {} tokens.{result}{remedy}",
-                    grouped(window)
-                ))
+                match server.cuts_for_others && !is_enough {
+true => Kind::Truncation.with(format!("Ollama gives its clients a window of {} tokens, and cuts their longer prompts without saying so.{result}{remedy}", grouped(window))),
+false => Kind::Overflow.with(format!("The server's window is {} tokens.{result}{remedy}", grouped(window))),
+}
             }
             (.., refused) => Kind::Overflow.with(format!(
                 "The server refuses deeper prompts ({}).{result} {remedy}",

@@ -3,16 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Usage;
-use super::energy::timed;
+use super::energy::{seconds, timed};
 use super::series::Series;
 use crate::analysis::{Finding, Kind};
-use crate::record::{GpuState, Ladder, Moments, Visit};
+use crate::record::{CpuLoad, GpuState, Ladder, Moments, Visit};
 use crate::text::sentence;
 
 /// A GPU that never reaches this did no work for the server.
 const IDLE_PERCENT: f64 = 5.0;
 /// Utilization is averaged over up to a second, so a shorter run may not show in it.
 const LEAST_WORK_S: f64 = 3.0;
+/// Two readings of the CPU's load.
+const LEAST_LOAD_S: f64 = 0.5;
+/// More than a desktop at rest takes.
+const LEAST_CORES: f64 = 0.4;
 
 pub fn stage_findings(visit: &Visit, stage: usize, usage: Option<&Usage>) -> Vec<Finding> {
     throttling(visit, stage).into_iter().chain(too_short(visit, stage, usage)).collect()
@@ -21,7 +25,11 @@ pub fn stage_findings(visit: &Visit, stage: usize, usage: Option<&Usage>) -> Vec
 /// `earlier` are the visits to the same server before this one.
 pub fn visit_findings(ladder: &Ladder, earlier: &[&Visit], visit: &Visit) -> Vec<Finding> {
     let growth = super::growth::findings(ladder, &[earlier, &[visit]].concat());
-    [busy(visit), idle(visit), fault(visit)].into_iter().flatten().chain(growth).collect()
+    [busy(visit), contended(ladder, visit), idle(visit), fault(visit)]
+        .into_iter()
+        .flatten()
+        .chain(growth)
+        .collect()
 }
 
 fn throttling(visit: &Visit, stage: usize) -> Option<Finding> {
@@ -63,6 +71,27 @@ fn busy(visit: &Visit) -> Option<Finding> {
         "Other work kept {} busy before the first request. It slows the server and counts in the energy; stop it, or if the server does not use that GPU, leave it out of --gpus.",
         named(&busy)?
     )))
+}
+
+/// The stage in which other programs took the most, if that left the server short of cores.
+fn contended(ladder: &Ladder, visit: &Visit) -> Option<Finding> {
+    let readings = Series::host(visit);
+    let load = |stage| {
+        let spans = Some(super::spans(visit, stage)).filter(|it| seconds(it) >= LEAST_LOAD_S)?;
+        let mean = |part: fn(CpuLoad) -> f64| readings.mean(&spans, |it| it.cpu_load.map(part));
+        let (cores, others) = (mean(|it| it.cores as f64)?, mean(|it| it.others)?);
+        let used = (others + mean(|it| it.server)?) / cores;
+        // Threads that wait for each other suffer from one lost core. Well before that, a large
+        // neighbour takes memory bandwidth and the other half of each core.
+        let competes =
+            others >= LEAST_CORES && (used >= 0.9 || (used >= 0.6 && others >= cores / 4.0));
+        competes.then_some((others, cores))
+    };
+    let (others, cores) =
+        (0..ladder.targets.len()).filter_map(load).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    Some(Kind::CpuBusy.with(format!(
+"Other programs kept {others:.1} of the server's {cores:.0} CPU cores busy, so these speeds may be too low. Stop them, and measure again."
+)))
 }
 
 fn idle(visit: &Visit) -> Option<Finding> {

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::blame::{self, Intent};
 use crate::analysis::recall;
 use crate::drive::executor::{Executor, Outgoing};
-use crate::drive::verify::is_right;
-use crate::drive::{Driver, mix};
+use crate::drive::verify::{Prediction, is_right};
+use crate::drive::{Driver, Stop, mix};
 use crate::prompt::{Document, Fact, Prompt};
 use crate::record::{
     AnswerFault, CachePlan, Failure, Probe, Purpose, Role, Size, Step, Trial, TrialEnd, VisitId,
@@ -18,12 +18,18 @@ pub enum Halt {
     /// With this failure, or with a wrong answer. The journal has it already.
     Failed(Option<Failure>),
     NotApplicable(String),
-    Unwritable(anyhow::Error),
+    Stopped(Stop),
+}
+
+impl From<Stop> for Halt {
+    fn from(stop: Stop) -> Self {
+        Self::Stopped(stop)
+    }
 }
 
 impl From<anyhow::Error> for Halt {
     fn from(error: anyhow::Error) -> Self {
-        Self::Unwritable(error)
+        Self::Stopped(error.into())
     }
 }
 
@@ -70,7 +76,7 @@ pub struct Thread {
 }
 
 pub struct Bench<'a, 'b> {
-    pub driver: &'a Driver<'a>,
+    pub driver: &'b Driver<'b>,
     pub plan: &'a CachePlan,
     pub executor: &'a mut Executor<'b>,
     id: VisitId,
@@ -85,7 +91,7 @@ pub struct Bench<'a, 'b> {
 
 impl<'a, 'b> Bench<'a, 'b> {
     pub fn new(
-        driver: &'a Driver<'a>,
+        driver: &'b Driver<'b>,
         plan: &'a CachePlan,
         id: VisitId,
         executor: &'a mut Executor<'b>,
@@ -148,17 +154,20 @@ impl<'a, 'b> Bench<'a, 'b> {
     /// The same context with its document ended elsewhere.
     pub async fn refit(&mut self, context: Context, depth: u64) -> Result<Context, Halt> {
         let executor = &*self.executor;
-        match executor
-            .composer
-            .fit(&executor.server, &mut self.document, context.prompt.clone(), depth)
-            .await
-        {
-            Ok(fitted) => Ok(Context {
+        let fitting = executor.composer.fit(
+            &executor.server,
+            &mut self.document,
+            context.prompt.clone(),
+            depth,
+        );
+        match executor.pauses.during(fitting).await {
+            (Err(_), Some(pause)) => Err(Stop::Paused(pause).into()),
+            (Ok(fitted), _) => Ok(Context {
                 prompt: fitted.prompt,
                 tokens: fitted.tokens.round() as u64,
                 ..context
             }),
-            Err(failure) => Err(self.fail(failure, depth).await),
+            (Err(failure), None) => Err(self.fail(failure, depth).await),
         }
     }
 
@@ -175,7 +184,7 @@ impl<'a, 'b> Bench<'a, 'b> {
             difference: None,
             saw_rendered: false,
         });
-        self.executor.witness.keep(sample).await.map_or_else(Halt::Unwritable, Halt::Failed)
+        self.executor.witness.keep(sample).await.map_or_else(Halt::from, Halt::Failed)
     }
 
     /// Settings for new writing. Its length is not forced: a reply pushed past its end holds control
@@ -202,10 +211,14 @@ impl<'a, 'b> Bench<'a, 'b> {
     }
 
     /// Fills a fresh context, asking for its code.
-    pub async fn fill(&mut self, slot: Option<usize>, purpose: Purpose) -> Result<Thread, Halt> {
+    pub async fn fill(
+        &mut self,
+        pinned_stream: Option<usize>,
+        purpose: Purpose,
+    ) -> Result<Thread, Halt> {
         let context = self.context(self.depth()?).await?;
-        let request =
-            self.opening_request(&context, Request { slot, ..self.answering(context.tokens) });
+        let request = self
+            .opening_request(&context, Request { pinned_stream, ..self.answering(context.tokens) });
         let last =
             self.ask(Some(&context), request, Intent::Fresh(context.tokens), purpose).await?;
         Ok(Thread { right_when_cold: last.correct == Some(true), context, last })
@@ -232,8 +245,13 @@ impl<'a, 'b> Bench<'a, 'b> {
             blame::relate(&self.executor.server, &request, rendered.as_ref(), intent).await;
         let step =
             step(context.map_or(0, |context| context.id), relation.sent.tokens, request.max_tokens);
-        let outgoing =
-            [Outgoing { request, sent: relation.sent.clone(), prediction: relation.prediction }];
+        let prediction = match (relation.prediction, intent, context) {
+            (Prediction::Within(doubt), Intent::Fresh(_), Some(context)) => Prediction::Within(
+                doubt.max(self.executor.composer.doubt(context.tokens as f64, context.prompt.end)),
+            ),
+            (prediction, ..) => prediction,
+        };
+        let outgoing = [Outgoing { request, sent: relation.sent.clone(), prediction }];
         let (mut sample, output) = self.executor.send(&step, &outgoing).await?.remove(0);
         let [Outgoing { request, .. }] = outgoing;
 
@@ -254,8 +272,10 @@ impl<'a, 'b> Bench<'a, 'b> {
                 .collect();
             probabilities.sort_by(|a, b| b.1.total_cmp(&a.1));
         }
-        if let Some(failure) = sample.failure.as_mut().filter(|_| context.is_none()) {
-            failure.message = super::replay::without_prompt_text(failure, self.plan.excerpts);
+        if let Some(failure) =
+            sample.failure.as_mut().filter(|_| context.is_none() && !self.plan.excerpts)
+        {
+            super::replay::drop_servers_words(failure);
         }
         let mut probe = relation.into_probe(self.trial, purpose, &mut sample);
         if let Some(difference) = &mut probe.difference {

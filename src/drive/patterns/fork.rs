@@ -2,7 +2,7 @@
 
 use super::bench::{Bench, Context, Halt, Turn};
 use super::blame::Intent;
-use super::slots::{self, SLOT};
+use super::slots::{self, PINNED};
 use crate::prompt::Prompt;
 use crate::record::{Purpose, Way};
 use crate::server::{Isolation, Request, user_message};
@@ -74,7 +74,7 @@ async fn send(
         force_length: true,
         wants_probabilities: is_measured,
         // In one slot a primer cuts the cache back to itself, where another slot would keep the suffix.
-        slot: Some(SLOT),
+        pinned_stream: PINNED,
         isolation: Some(match way {
             Way::Cold => Isolation::Cold,
             _ => Isolation::Namespace(format!("ctxdive-{way:?}")),

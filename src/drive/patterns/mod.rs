@@ -14,20 +14,17 @@ mod transcript;
 
 use super::executor::Executor;
 use super::{Driver, Stop};
-use crate::prompt::Capture;
-use crate::record::{AnswerFault, CachePlan, Event, Pattern, TrialEnd, VisitId};
+use crate::record::{AnswerFault, CachePlan, Event, FailureKind, Pattern, TrialEnd, VisitId};
 use bench::{Bench, Halt};
 
 /// Four turns, the growth of the document, and the questions of all the patterns.
 const TURNS_TOKENS: u64 = 1200;
-/// Few texts have fewer bytes to a token.
-const LEAST_BYTES_PER_TOKEN: u64 = 2;
 
-pub async fn run(
-    driver: &Driver<'_>,
+pub async fn run<'a>(
+    driver: &'a Driver<'a>,
     plan: &CachePlan,
     id: VisitId,
-    executor: &mut Executor<'_>,
+    executor: &mut Executor<'a>,
 ) -> Result<(), Stop> {
     let mut bench = Bench::new(driver, plan, id, executor);
     for trial in plan.trials() {
@@ -58,9 +55,12 @@ pub async fn run(
         };
         let mut end = std::mem::take(&mut bench.end);
         match ended {
+            Err(Halt::Failed(Some(failure))) if failure.kind == FailureKind::ServerChanged => {
+                return Err(failure.into());
+            }
             Ok(()) | Err(Halt::Failed(_)) => {}
             Err(Halt::NotApplicable(why)) => end.not_applicable = Some(why),
-            Err(Halt::Unwritable(error)) => return Err(error.into()),
+            Err(Halt::Stopped(stop)) => return Err(stop),
         }
         driver.journal.write(id, Event::TrialEnded { trial, end })?;
     }
@@ -75,16 +75,4 @@ fn headroom(plan: &CachePlan) -> u64 {
         _ => 0,
     };
     TURNS_TOKENS + plan.patterns.iter().map(own).max().unwrap_or(0)
-}
-
-/// The most tokens that any pattern will have in one context.
-pub fn deepest(plan: &CachePlan, capture: Option<&Capture>) -> u64 {
-    let built_in = plan
-        .trials()
-        .filter(|trial| trial.pattern != Pattern::Replay)
-        .map(|trial| trial.depth + headroom(plan));
-    built_in
-        .chain(capture.map(|capture| capture.largest_bytes() as u64 / LEAST_BYTES_PER_TOKEN))
-        .max()
-        .unwrap_or(0)
 }

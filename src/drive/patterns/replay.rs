@@ -8,9 +8,9 @@ use super::bench::{Bench, Halt, Turn, row};
 use super::blame::Intent;
 use super::transcript::Transcript;
 use crate::drive::mix;
-use crate::record::Failure;
+use crate::record::{Failure, FailureKind, Limit};
 use crate::server::{Output, Request};
-use crate::text;
+use crate::text::grouped;
 
 /// ctxdive sets these itself.
 const OWN_FIELDS: [&str; 8] = [
@@ -33,6 +33,14 @@ pub async fn run(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
     let mut last: Option<(usize, Turn)> = None;
     for index in 0..capture.count() {
         let request = captured(index)?;
+        bench.executor.witness.captured = capture.text(index);
+        if let Some(part) = bench.executor.server.left_out(&request) {
+            let message = format!(
+                "request {} holds {part}, which this server would not get; take it out of the capture",
+                index + 1
+            );
+            return Err(bench.fail(Failure::other(message), 0).await);
+        }
         let transcript = Transcript::of(&request);
         let fingerprints = transcript.fingerprints();
         let mut candidates = Vec::new();
@@ -59,7 +67,9 @@ pub async fn run(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
                 last = Some((index, turn));
             }
             // One refused request says nothing about the others.
-            Err(Halt::Failed(_)) if !bench.executor.witness.saw_it_fall => {}
+            Err(Halt::Failed(failure))
+                if !bench.executor.witness.saw_it_fall
+                    && failure.as_ref().is_none_or(|it| it.kind != FailureKind::ServerChanged) => {}
             Err(halt) => return Err(halt),
         }
     }
@@ -88,14 +98,18 @@ fn unrendered(request: Request, prompt_tokens: u64) -> Turn {
     }
 }
 
-/// A server may quote the request that it refuses.
-pub fn without_prompt_text(failure: &Failure, excerpts: bool) -> String {
-    match failure.http_status {
-        _ if failure.kind.is_too_long() => text::excerpt(&failure.message, 160),
-        Some(status) if !excerpts => format!("HTTP {status}"),
-        None if !excerpts => "the request failed".into(),
-        _ => text::excerpt(&failure.message, 100),
-    }
+/// A quote of a word or two cannot be told from the server's own words.
+pub fn drop_servers_words(failure: &mut Failure) {
+    let what = match (failure.kind, failure.limit) {
+        (FailureKind::Truncated | FailureKind::Stalled | FailureKind::ServerChanged, _) => return,
+        (_, Some(Limit::Window(most) | Limit::Prompt(most))) => {
+            format!("the request is longer than {} tokens", grouped(most))
+        }
+        (FailureKind::Overflow, _) => "the request is too long".into(),
+        _ => "the request failed".into(),
+    };
+    let status = failure.http_status.map(|status| format!(" (HTTP {status})"));
+    failure.message = what + &status.unwrap_or_default();
 }
 
 /// Finds the conversation that a request belongs to, when several are interleaved.

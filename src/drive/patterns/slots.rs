@@ -8,14 +8,14 @@ use super::conversation::{REPLY_TOKENS, next_turn};
 use crate::record::{FailureKind, Purpose, SavedSlot};
 use crate::server::{Request, SlotAction};
 
-/// These calls name a slot, so this pattern has to pin one.
-pub const SLOT: usize = 0;
+/// These calls act on the first stream's slot, so this pattern has to stay in it.
+pub const PINNED: Option<usize> = Some(0);
 
 pub async fn restore(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
     // Tried first, so that a server without the feature costs no prefill.
     act(bench, SlotAction::Erase).await?;
     for purpose in [Purpose::Row(None), Purpose::Control] {
-        let thread = bench.fill(Some(SLOT), Purpose::SetUp).await?;
+        let thread = bench.fill(PINNED, Purpose::SetUp).await?;
         if purpose == Purpose::Control {
             act(bench, SlotAction::Erase).await?;
         } else {
@@ -27,7 +27,7 @@ pub async fn restore(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
         next_turn(
             bench,
             &thread,
-            Request { slot: Some(SLOT), ..bench.writing(REPLY_TOKENS) },
+            Request { pinned_stream: PINNED, ..bench.writing(REPLY_TOKENS) },
             purpose,
         )
         .await?;
@@ -43,7 +43,7 @@ pub async fn save(bench: &mut Bench<'_, '_>) -> Result<SavedSlot, Halt> {
 /// Gives bytes and seconds.
 async fn act(bench: &mut Bench<'_, '_>, action: SlotAction) -> Result<(Option<u64>, f64), Halt> {
     let began = Instant::now();
-    match bench.executor.server.act_on_slot(SLOT, action).await {
+    match bench.executor.server.act_on_slot(action).await {
         Ok(bytes) => Ok((bytes, began.elapsed().as_secs_f64())),
         Err(failure)
             if failure.kind == FailureKind::Other

@@ -62,6 +62,8 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
     );
     plan.ladder.recall &= judges(|subject| subject == Subject::Answers);
     plan.expect = Expect::default();
+    plan.requests.window =
+        flags.window.or(saved_plan.as_ref().and_then(|saved| saved.requests.window));
     if saved_plan.as_ref().is_some_and(|saved| saved.requests.api == Api::Completion) {
         plan.requests.api = Api::Completion;
     }
@@ -185,12 +187,7 @@ fn is_deep_enough(depth: u64) -> bool {
 /// Refuses a gate that could never fail, which a bisection would take for a good commit.
 fn check(plan: &Plan) -> Result<()> {
     let Some(compare) = &plan.compare else { return Ok(()) };
-    ensure!(
-        compare.max_rounds >= plan.rounds,
-        "--max-rounds {} is below the {} rounds asked for",
-        compare.max_rounds,
-        plan.rounds
-    );
+
     if !compare.sides.iter().any(|side| matches!(side, PlannedSide::Live(_))) {
         return Ok(());
     }

@@ -98,6 +98,7 @@ impl Sides {
                 setup: BTreeMap::new(),
                 launch: Vec::new(),
                 trials: Vec::new(),
+                had_company: false,
             };
             import::read_series(path)?.into_iter().map(side).collect()
         };

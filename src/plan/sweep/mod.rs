@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use table::SweepTable;
 
-use super::{File, PlanFlags, within};
+use super::{File, PlanFlags};
 use crate::record::{Command, Plan, Shard, SweepPlan, Target, Variant};
 use crate::text::grouped;
 
@@ -36,10 +36,7 @@ pub fn resolve(flags: &PlanFlags, mut shard: Option<Shard>, file: &File) -> Resu
         grouped(candidates.len() as u64),
         grouped(MOST_SETTINGS as u64)
     );
-    ensure!(
-        table.cool_down_celsius.is_none_or(|celsius| (20.0..=100.0).contains(&celsius)),
-        "in [sweep]: `cool_down_celsius` must be from 20 to 100"
-    );
+
     let (variants, settings) = candidates.into_iter().map(|it| (it.variant, it.setting)).unzip();
     let mut plan = super::resolve(Command::Sweep, variants, flags, file)?;
     if flags.targets.is_none() && file.ladder.targets.is_none() {
@@ -47,9 +44,9 @@ pub fn resolve(flags: &PlanFlags, mut shard: Option<Shard>, file: &File) -> Resu
     }
     // Recall costs three requests a stage and plays no part in the ranking.
     plan.ladder.recall &= file.ladder.recall.is_some() || file.expect.min_recall.is_some();
-    let repeats = flags.rounds.or(table.repeats).or(file.ladder.rounds).or(Some(REPEATS));
+    let repeats = flags.rounds.or(table.repeats).or(file.ladder.rounds).unwrap_or(REPEATS);
     Ok(Plan {
-        rounds: within("repeats", repeats, 1..=10_000)? as usize,
+        rounds: repeats as usize,
         cool_down_celsius: table.cool_down_celsius,
         sweep: Some(SweepPlan { settings, shard }),
         ..plan

@@ -5,11 +5,13 @@ mod lm_studio;
 mod ollama;
 mod openai;
 mod sglang;
+mod slots;
 mod vllm;
 
 use serde_json::{Map, Value, json};
 
 pub use openai::read_comment;
+pub use slots::{SlotAction, Slots};
 
 use super::meters::Names;
 use super::stream::Reading;
@@ -30,7 +32,9 @@ pub fn wire(server: &Server, request: &Request) -> Wire {
     }
     let mut wire = openai::wire(server, request);
     match server.dialect {
-        Dialect::LlamaCpp | Dialect::IkLlamaCpp => llama_cpp::extend(&mut wire, request),
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp => {
+            llama_cpp::extend(&mut wire, request, server.slots.as_deref())
+        }
         Dialect::Vllm => vllm::extend(&mut wire, request),
         Dialect::Sglang => sglang::extend(&mut wire, request),
         _ => {}
@@ -60,11 +64,15 @@ pub async fn describe(server: &Server) -> Identity {
     }
 }
 
-/// The window to ask for, on servers where the request sets it. None asks for the model's whole.
-pub async fn window_to_request(server: &Server, needed: Option<u64>) -> Option<u64> {
-    match server.dialect {
-        Dialect::Ollama => ollama::window_to_request(server, needed).await,
-        _ => None,
+/// A part of someone else's request that this server would not get.
+pub fn left_out(dialect: Dialect, request: &Request) -> Option<&'static str> {
+    match dialect {
+        Dialect::Ollama => ollama::left_out(request),
+        _ => request
+            .messages
+            .iter()
+            .any(|message| message["images"][0].is_string())
+            .then_some("pictures in Ollama's own form"),
     }
 }
 
@@ -90,7 +98,7 @@ pub async fn render(server: &Server, request: &Request) -> Result<Rendered, Fail
 pub async fn detokenize(server: &Server, tokens: &[u32]) -> Result<String, Failure> {
     let mut body = openai::model_field(server);
     body.extend(object(json!({"tokens": tokens, "skip_special_tokens": false})));
-    let answer: Value = server.http.post("/detokenize", &body.into()).await?;
+    let answer = server.http.ask("/detokenize", &body.into()).await.unwrap_or_default();
     // In turn llama.cpp's name for it, vLLM's and SGLang's.
     ["content", "prompt", "text"]
         .iter()
@@ -98,34 +106,9 @@ pub async fn detokenize(server: &Server, tokens: &[u32]) -> Result<String, Failu
         .ok_or_else(|| Failure::other("/detokenize gave no text"))
 }
 
-#[derive(Clone, Copy)]
-pub enum SlotAction {
-    Save,
-    Erase,
-    Restore,
-}
-
-pub async fn act_on_slot(
-    server: &Server,
-    slot: usize,
-    action: SlotAction,
-) -> Result<Option<u64>, Failure> {
-    if server.dialect.is_llama_cpp() {
-        llama_cpp::act_on_slot(server, slot, action).await
-    } else {
-        Err(Failure::other("only llama.cpp saves slots"))
-    }
-}
-
-pub async fn forget_earlier_requests(server: &Server) {
-    if server.dialect.is_llama_cpp() {
-        llama_cpp::empty_slots(server).await;
-    }
-}
-
 /// Whether other requests are running now, on servers that show it outside their counters.
 pub async fn is_busy(server: &Server) -> bool {
-    server.dialect == Dialect::LlamaCpp && llama_cpp::is_busy(server).await
+    server.dialect == Dialect::LlamaCpp && slots::any_is_busy(server).await
 }
 
 pub fn meter_names(dialect: Dialect) -> Option<&'static Names> {

@@ -21,7 +21,7 @@ pub fn wire(server: &Server, request: &Request) -> Wire {
         "seed": server.settings.seed,
     });
     // The same on every request: a change reloads the model and empties its cache.
-    if let Some(window) = server.requested_window {
+    if let Some(window) = server.settings.window {
         options["num_ctx"] = window.into();
     }
     required.extend(object(
@@ -40,10 +40,7 @@ pub fn wire(server: &Server, request: &Request) -> Wire {
 /// The native API takes text and images apart, and a tool's arguments as an object.
 fn make_native(message: &mut Value) {
     if let Some(parts) = message["content"].as_array().cloned() {
-        let image = |part: &Value| {
-            Some(part["image_url"]["url"].as_str()?.split_once("base64,")?.1.to_owned())
-        };
-        message["images"] = parts.iter().filter_map(image).collect();
+        message["images"] = parts.iter().filter_map(inline_image).collect();
         message["content"] =
             parts.iter().filter_map(|part| part["text"].as_str()).collect::<String>().into();
     }
@@ -57,6 +54,16 @@ fn make_native(message: &mut Value) {
             *arguments = parsed;
         }
     }
+}
+
+pub fn left_out(request: &Request) -> Option<&'static str> {
+    let mut parts = request.messages.iter().filter_map(|it| it["content"].as_array()).flatten();
+    let is_lost = |part: &Value| !part["text"].is_string() && inline_image(part).is_none();
+    parts.any(is_lost).then_some("sound, a file or a picture's address")
+}
+
+fn inline_image(part: &Value) -> Option<&str> {
+    Some(part["image_url"]["url"].as_str()?.split_once("base64,")?.1)
 }
 
 pub fn read(event: &Value, reading: &mut Reading) {
@@ -84,13 +91,9 @@ pub fn read(event: &Value, reading: &mut Reading) {
 }
 
 async fn trained_window(server: &Server) -> Option<u64> {
-    let shown: Value = server.http.post("/api/show", &json!({"model": server.model})).await.ok()?;
+    let shown = server.http.ask("/api/show", &json!({"model": server.model})).await?;
     let info = &shown["model_info"];
     info[format!("{}.context_length", info["general.architecture"].as_str()?)].as_u64()
-}
-
-pub async fn window_to_request(server: &Server, needed: Option<u64>) -> Option<u64> {
-    [needed, trained_window(server).await].into_iter().flatten().min()
 }
 
 pub async fn describe(server: &Server) -> Identity {
@@ -102,7 +105,11 @@ pub async fn describe(server: &Server) -> Identity {
         .and_then(|models| models.iter().find(is_ours))
         .unwrap_or(&Value::Null);
     let size = |name: &str| loaded[name].as_f64();
+    let is_asked_for = server.settings.window.is_some()
+        || server.settings.extra_body.get("options").is_some_and(|it| it["num_ctx"].is_number());
     Identity {
+        window_was_asked_for: is_asked_for,
+        cuts_for_others: !is_asked_for,
         build: string(&peek("/api/version").await["version"]),
         model: server.model.clone(),
         window: loaded["context_length"].as_u64(),

@@ -68,9 +68,10 @@ pub fn read(event: &Value, reading: &mut Reading) {
     read_probabilities(&choice["logprobs"]["content"], &mut reading.output);
     reading.output.push(reading.seconds, &reasoning, &first([&delta["content"], &choice["text"]]));
     let (reply, usage) = (&mut reading.reply, &event["usage"]);
-    reading.reasoning_tokens = usage["completion_tokens_details"]["reasoning_tokens"]
+    reading.output.model = reading.output.model.take().or_else(|| string(&event["model"]));
+    reading.output.reasoning_tokens = usage["completion_tokens_details"]["reasoning_tokens"]
         .as_u64()
-        .unwrap_or(reading.reasoning_tokens);
+        .unwrap_or(reading.output.reasoning_tokens);
     reply.finish_reason = string(&choice["finish_reason"]).or(reply.finish_reason.take());
     reply.prompt_tokens = usage["prompt_tokens"].as_u64().or(reply.prompt_tokens);
     reply.output_tokens = usage["completion_tokens"].as_u64().or(reply.output_tokens);
@@ -117,9 +118,9 @@ fn read_probabilities(tokens: &Value, output: &mut Output) {
 /// mlx-lm reports its prefill as `: keepalive 513/514`.
 pub fn read_comment(comment: &str, reading: &mut Reading) {
     let counts = comment.strip_prefix("keepalive ").and_then(|counts| counts.split_once('/'));
-    reading.prefill = counts
-        .and_then(|(done, total)| done.parse().ok().zip(total.parse().ok()))
-        .or(reading.prefill);
+    if let Some((Ok(done), Ok(total))) = counts.map(|(done, total)| (done.parse(), total.parse())) {
+        reading.set_prefill(done, total);
+    }
 }
 
 pub async fn describe(server: &Server) -> Identity {

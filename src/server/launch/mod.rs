@@ -1,5 +1,7 @@
 //! Starts a server, waits for it, and makes sure that it ends.
 
+#[cfg(unix)]
+mod family;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod group;
@@ -17,6 +19,8 @@ use crate::record::{Failure, FailureKind, Launch, PORT, ServerExit};
 use crate::secrets::Redactor;
 use crate::text;
 use group::Group;
+#[cfg(unix)]
+pub use group::end_abandoned;
 use log::Log;
 
 const POLL: Duration = Duration::from_millis(20);
@@ -70,6 +74,7 @@ impl Process {
     }
 
     pub async fn ready(&mut self, http: &Http) -> Result<(), Failure> {
+        let _wait = crate::waiting::begin("the server to start");
         let began = Instant::now();
         loop {
             if let Some(exit) = self.exit(Duration::ZERO).await {

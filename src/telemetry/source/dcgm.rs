@@ -21,7 +21,8 @@ impl Exporter {
             url.set_path("/metrics");
         }
         // The LLM server's key is not the exporter's to see.
-        let http = Http::new(url, HeaderMap::new(), &[], Redactor::default(), REMOTE_PATIENCE);
+        let http =
+            Http::new(url, HeaderMap::new(), &[], Redactor::default(), Some(REMOTE_PATIENCE));
         http.map(Self).map_err(|failure| failure.message)
     }
 

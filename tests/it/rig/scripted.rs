@@ -111,11 +111,13 @@ impl Completion {
         self.saying(&format!("It is {code}."))
     }
 
-    /// Reports these times as llama.cpp would, without taking them.
+    /// Reports these times as llama.cpp would, to the digit, and takes at least as long.
     pub fn claiming(self, prefill_ms: f64, ms_per_token: f64) -> Self {
         let decode_ms = ms_per_token * self.words.len().saturating_sub(1) as f64;
         Self {
             extra: json!({"timings": {"prompt_ms": prefill_ms, "predicted_ms": decode_ms}}),
+            prefill: Duration::from_secs_f64(prefill_ms / 1e3),
+            per_token: Duration::from_secs_f64(ms_per_token / 1e3),
             ..self
         }
     }
