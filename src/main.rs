@@ -1,10 +1,11 @@
 //! ctxdive tests an LLM server's speed and prompt cache at long context.
 //! `docs/architecture.md` is the map of these modules.
 
-mod analysis;
 mod cli;
 mod drive;
 mod import;
+mod judge;
+mod measure;
 mod plan;
 mod processes;
 mod prompt;

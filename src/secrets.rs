@@ -9,7 +9,13 @@ use serde_json::Value;
 
 pub const REDACTED: &str = "<redacted>";
 /// A flag's, a variable's or a field's name that says that its value is secret.
-const SECRET_NAME: &str = r"(?i:[\w-]*(?:key|token|secret|password|passwd|authorization|credentials?|cookie|signature)|(?:[\w-]*[_-])?(?:pass|pat|auth|sig))";
+const SECRET_NAME: &str = concat!(
+    r"(?i:[\w.-]*(?:key|api[_-]?keys|token|secrets?|passwords?|passwd|authorization|credentials?",
+    r"|cookie|signature|bearer|_pwd)(?:_\d+|_base)?|(?:[\w.-]*[_.-])?(?:pass|pat|auth|sig))"
+);
+/// Names that look as if they held a secret, and do not.
+const HARMLESS_ENDINGS: [&str; 7] =
+    ["bos_token", "eos_token", "pad_token", "unk_token", "cache_key", "sort_key", "public_key"];
 /// A shorter value in the environment is a stand-in such as `EMPTY`, and may well be a word too.
 const LEAST_INHERITED_BYTES: usize = 8;
 
@@ -68,8 +74,8 @@ pub fn is_secret_name(name: &str) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(&format!("^(?:-hft|{SECRET_NAME})$")).expect("a valid pattern")
     });
-    let is_of_a_vocabulary = ["bos", "eos", "pad", "unk"].map(|kind| format!("{kind}_token"));
-    NAME.is_match(name) && !is_of_a_vocabulary.iter().any(|known| known == name)
+    let plain = name.to_ascii_lowercase().replace('-', "_");
+    NAME.is_match(name) && !HARMLESS_ENDINGS.iter().any(|ending| plain.ends_with(ending))
 }
 
 /// The secrets of ctxdive's own environment, which a launched server inherits and may print.
@@ -83,11 +89,20 @@ pub fn inherited() -> &'static [String] {
     &FOUND
 }
 
+/// `HF_TOKEN_WORK` holds one, but `HF_TOKEN_PATH` says where one is.
+fn is_secret_variable(name: &str) -> bool {
+    let has_a_secret_word = ["_TOKEN_", "_SECRET_", "_PASSWORD_", "_API_KEY_"]
+        .iter()
+        .any(|word| format!("_{name}").contains(word));
+    let says_something_else =
+        ["_PATH", "_FILE", "_DIR", "_URL", "_NAME", "_ID", "_LIMIT", "_COUNT", "_SIZE"]
+            .iter()
+            .any(|ending| name.ends_with(ending));
+    is_secret_name(name) || (has_a_secret_word && !says_something_else)
+}
+
 fn in_variable(name: &str, value: &str) -> Vec<String> {
-    // `HF_TOKEN_2` holds one, but `HF_TOKEN_PATH` and `SSH_AUTH_SOCK` say where one is.
-    let is_secret = name.split('_').any(is_secret_name)
-        && !["_PATH", "_FILE", "_SOCK", "_URL"].iter().any(|ending| name.ends_with(ending))
-        && !Path::new(value).exists();
+    let is_secret = is_secret_variable(name) && !Path::new(value).exists();
     let within = in_words(&[value.to_owned()]).into_iter().map(|(_, secret)| secret);
     let all = is_secret.then(|| value.to_owned()).into_iter().chain(within);
     all.filter(|secret| secret.len() >= LEAST_INHERITED_BYTES).collect()
@@ -99,7 +114,7 @@ pub fn in_words(words: &[String]) -> Vec<(String, String)> {
     for (index, word) in words.iter().enumerate() {
         if word.starts_with('-') && is_secret_name(word) {
             // vLLM takes several keys after one flag, and llama.cpp a list with commas.
-            let more = |value: &&String| word == "--api-key" && !value.starts_with('-');
+            let more = |value: &&String| word.starts_with("--api-key") && !value.starts_with('-');
             let values = words
                 .get(index + 1)
                 .into_iter()
@@ -108,13 +123,21 @@ pub fn in_words(words: &[String]) -> Vec<(String, String)> {
                 values.flat_map(|value| value.split(',')).map(|key| (word.clone(), key.to_owned())),
             );
         }
+        // To docker, the same flag gives a user and a group.
+        if matches!(word.as_str(), "-u" | "--user")
+            && words[..index].iter().any(|it| it.ends_with("curl"))
+        {
+            let password = words.get(index + 1).and_then(|user| user.split_once(':'));
+            found.extend(password.map(|(_, password)| (word.clone(), password.to_owned())));
+        }
         if word.contains(char::is_whitespace) {
             // A whole command given to ssh or `sh -c`.
             let inner = shlex::split(word).filter(|inner| inner.len() > 1);
             found.extend(in_words(&inner.unwrap_or_default()));
         }
-        match word.split_once('=').filter(|(name, _)| is_secret_name(name)) {
+        match word.split_once('=').filter(|(name, _)| is_secret_variable(name)) {
             Some((name, value)) => {
+                let value = value.strip_prefix("Bearer ").unwrap_or(value);
                 found.extend(value.split(',').map(|key| (name.to_owned(), key.to_owned())))
             }
             None => found.extend(in_text(word)),
@@ -129,10 +152,9 @@ pub fn in_text(text: &str) -> Vec<(String, String)> {
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
         let values = [
             r#"\\?["']?\s*[:=]\s*\[?\s*(?:"(?<a>(?:[^"\\]|\\.)+)"|'(?<b>[^']+)'|\\"(?<c>[^"\\]+)\\")"#,
-            r#"=(?<d>[^\s'"&,;#]+)"#,
+            r#"=(?i:bearer(?:\s+|%20))?(?<d>[^\s'"&,;#]+)"#,
         ];
-        let header =
-            r#"(?:^|[='"])(?<header>NAME):\s*(?i:(?:bearer|basic|token)\s+)?(?<e>[^'"\n]+)"#;
+        let header = r#"(?:(?m:^)[ \t]*|[='"])(?<header>NAME):\s*(?i:(?:bearer|basic|token)\s+)?(?<e>[^'"\n]+)"#;
         let any = format!(r"\b(?<name>NAME)(?:{})|{header}", values.join("|"));
         Regex::new(&any.replace("NAME", SECRET_NAME)).expect("a valid pattern")
     });
@@ -145,7 +167,20 @@ pub fn in_text(text: &str) -> Vec<(String, String)> {
             [Some(value.as_str().to_owned()), plain.ok().filter(|it| it != value.as_str())];
         is_secret_name(name).then(|| values.map(|value| Some((name.to_owned(), value?))))
     };
-    PAIR.captures_iter(text).filter_map(pair).flatten().flatten().collect()
+    let pairs = PAIR.captures_iter(text).filter_map(pair).flatten().flatten();
+    pairs.chain(later_in_lists(text)).collect()
+}
+
+fn later_in_lists(text: &str) -> impl Iterator<Item = (String, String)> {
+    static LIST: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(&format!(r#"\b({SECRET_NAME})\\?["']?\s*[:=]\s*\[[^\],]*,([^\]]*)\]"#))
+            .expect("a valid pattern")
+    });
+    let lists = LIST.captures_iter(text).map(|found| found.extract().1);
+    lists.filter(|[name, _]| is_secret_name(name)).flat_map(|[name, items]| {
+        let items = items.split(',').map(|item| item.trim_matches([' ', '"', '\'', '\\']));
+        items.map(|item| (name.to_owned(), item.to_owned()))
+    })
 }
 
 /// The password of a URL as it was typed, or the user's name where it stands alone as a key.
@@ -173,6 +208,16 @@ mod tests {
         assert_eq!(secrets_of("server --api-key=one --hf-token two model"), ["one", "two"]);
         assert_eq!(secrets_of("vllm --api-key one two --port 1"), ["one", "two"]);
         assert_eq!(secrets_of("docker run -e HF_TOKEN=one image"), ["one"]);
+        assert_eq!(
+            secrets_of("env HF_TOKEN_2=one SECRET_KEY_BASE=two MYSQL_PWD=3 x"),
+            ["one", "two", "3"]
+        );
+        assert_eq!(
+            secrets_of("x --api-keys one two --auth.token 3 --bearer 4"),
+            ["one", "two", "3", "4"]
+        );
+        assert_eq!(secrets_of("docker run -u 1:1 image curl -u me:one"), ["one"]);
+        assert_eq!(secrets_of(r#"x '{"api_keys":["one","two"]}'"#), ["one", "two"]);
         assert_eq!(secrets_of("ssh box 'server --api-key one -np 1'"), ["one"]);
         assert_eq!(secrets_of("fetch https://me:one@example.com/x"), ["one"]);
         assert_eq!(
@@ -194,6 +239,8 @@ mod tests {
             "Authorization: Bearer s3cret",
             "--header=X-Api-Key:s3cret",
             "--export=ALL,HF_TOKEN=s3cret,A=1",
+            "OTLP_HEADERS=Authorization=Bearer%20s3cret",
+            "model: m\n  api_key: s3cret\n",
         ] {
             let mut found: Vec<_> =
                 in_words(&[word.into()]).into_iter().map(|(_, it)| it).collect();
@@ -206,9 +253,14 @@ mod tests {
     fn the_environment_gives_keys_but_no_paths_or_stand_ins() {
         assert_eq!(in_variable("HF_TOKEN_2", "hf_abcdefgh"), ["hf_abcdefgh"]);
         assert_eq!(in_variable("HTTPS_PROXY", "http://me:longsecret@proxy:1"), ["longsecret"]);
-        for (name, value) in
-            [("API_KEY", "EMPTY"), ("SSH_AUTH_SOCK", "/run/agent.1"), ("TOKENIZERS", "parallel")]
-        {
+        for (name, value) in [
+            ("API_KEY", "EMPTY"),
+            ("SSH_AUTH_SOCK", "/run/agent.1"),
+            ("TOKENIZERS", "parallel"),
+            ("AUTH_HOST", "localhost"),
+            ("CACHE_KEY", "qwen3-32b-awq"),
+            ("HF_TOKEN_PATH", "/nowhere/token"),
+        ] {
             assert_eq!(in_variable(name, value), [""; 0], "{name}");
         }
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use crate::record::PORT;
+use crate::record::{PORT, Unit};
 
 /// Keeps foreign text from moving the cursor or reordering a line. Line breaks stay.
 pub fn printable(text: &str) -> String {
@@ -75,6 +75,7 @@ pub fn figure(value: f64) -> String {
 
 pub fn duration(seconds: f64) -> String {
     match seconds {
+        0.00005..0.00095 => format!("{:.1} ms", seconds * 1000.0),
         ..0.9995 => format!("{:.0} ms", seconds * 1000.0),
         ..120.0 => format!("{} s", figure(seconds)),
         _ => format!("{} min", figure(seconds / 60.0)),
@@ -83,6 +84,23 @@ pub fn duration(seconds: f64) -> String {
 
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
+}
+
+/// For a column whose heading names the unit, unless the value shows its own.
+pub fn in_unit(value: f64, unit: Unit) -> String {
+    match unit {
+        Unit::Seconds => duration(value),
+        Unit::Share(_) => percent(value),
+        Unit::Tokens | Unit::Bytes => grouped(value.round() as u64),
+        Unit::TokensPerSecond | Unit::Mib | Unit::Joules => figure(value),
+    }
+}
+
+pub fn with_unit(value: f64, unit: Unit) -> String {
+    match unit {
+        Unit::Seconds | Unit::Share(_) => in_unit(value, unit),
+        _ => format!("{} {}", in_unit(value, unit), unit.symbol()),
+    }
 }
 
 /// With a capital and a full stop. A message of several lines ends in a list or a log, and gets none.

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::Exit;
+use super::exit::Exit;
 use super::measure::{self, OutputFlags};
 use crate::plan::cache::{self, CacheFlags};
 use crate::plan::{File, PlanFlags, variant};
@@ -21,7 +21,7 @@ use crate::plan::{File, PlanFlags, variant};
   ctxdive cache localhost:8080 --targets 8k --patterns switch --conversations 8
   ctxdive cache localhost:8080 --requests captured.jsonl"
 )]
-pub struct Cache {
+pub struct CacheCommand {
     /// A URL, or the name of a [servers.NAME] entry
     server: Option<String>,
     #[command(flatten)]
@@ -32,7 +32,7 @@ pub struct Cache {
     output: OutputFlags,
 }
 
-impl Cache {
+impl CacheCommand {
     pub fn execute(self) -> Result<Exit> {
         let file = File::find(self.plan.access.config.as_deref())?;
         let server = variant::named(self.server.as_deref(), &file)?;

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use anyhow::{Result, ensure};
 
 use super::job::Job;
-use super::tell;
+use super::streams::tell;
 use crate::drive;
 use crate::report::dry_run;
 use crate::text::{grouped, list};

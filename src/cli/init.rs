@@ -4,15 +4,16 @@ use std::io::Write;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::{Exit, tell};
+use super::exit::Exit;
+use super::streams::tell;
 use crate::plan::{DEFAULTS, FILE_NAME};
 
 /// Write a commented stages.toml with the defaults
 #[derive(Args)]
 #[command(after_help = "Example:\n  ctxdive init")]
-pub struct Init {}
+pub struct InitCommand {}
 
-impl Init {
+impl InitCommand {
     pub fn execute(self) -> Result<Exit> {
         File::create_new(FILE_NAME)
             .and_then(|mut file| file.write_all(DEFAULTS.as_bytes()))

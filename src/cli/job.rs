@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
+use super::exit::Exit;
+use super::streams::{print, tell};
 use super::watcher::Watcher;
-use super::{Exit, folder, print, signals, tell};
+use super::{folder, signals};
 use crate::drive::{Driver, Journal, Launcher};
 use crate::plan::{self, Access, AccessFlags};
 use crate::prompt::{Capture, Corpus};
 use crate::record::{Folder, MAX_DEPTH, Plan, Record};
 use crate::report::progress::Display;
-use crate::report::{Format, Output, Report};
+use crate::report::{Deliverable, Format, Report};
 use crate::server;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -82,9 +84,9 @@ impl<'a> Job<'a> {
 
 /// `ended` is false if a signal ended the run, and an error if its record could not be written.
 fn conclude(folder: Folder, record: &Record, ended: Result<bool>, format: Format) -> Result<Exit> {
-    let (path, report) = (folder.path().to_owned(), Report::of(record)?);
-    let (own_file, outcome) = (report.file_name, report.outcome);
-    let output = Output::of_result(record, report);
+    let (path, report) = (folder.path().to_owned(), Report::of(record));
+    let (own_file, outcome) = (record.run.plan.command.own_file(), report.judged.outcome());
+    let output = Deliverable::of_result(&report)?;
     let mut files = output.files()?;
     files.retain(|(name, _)| *name == own_file || !record.is_blank());
     let saved = folder::save(&path, &files);
@@ -92,9 +94,8 @@ fn conclude(folder: Folder, record: &Record, ended: Result<bool>, format: Format
         tell("");
     }
     print(&output.render(format)?)?;
-    for page in output.pages().filter(|_| matches!(format, Format::Json | Format::Csv)) {
-        tell(&page.verdict);
-        page.findings.iter().for_each(|finding| tell(&format!("- {finding}")));
+    if matches!(format, Format::Json | Format::Csv) {
+        output.in_brief().iter().for_each(|line| tell(line));
     }
     let resume =
         format!("Finish with: ctxdive resume {}", shlex::try_quote(&path.to_string_lossy())?);

@@ -6,8 +6,10 @@ use anyhow::Result;
 use chrono::Utc;
 use clap::Args;
 
+use super::exit::Exit;
 use super::job::Job;
-use super::{Exit, consent, folder, print};
+use super::streams::print;
+use super::{consent, folder};
 use crate::plan::AccessFlags;
 use crate::record::{Command, FORMAT_VERSION, Folder, Plan, Record, Run};
 use crate::report::{Format, REPORT_FILES, dry_run};

@@ -3,6 +3,7 @@
 mod cache;
 mod compare;
 mod consent;
+mod exit;
 mod folder;
 mod init;
 mod job;
@@ -11,35 +12,35 @@ mod report;
 mod resume;
 mod run;
 mod signals;
+mod streams;
 mod sweep;
 mod watcher;
 
-use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::analysis::Outcome;
-use crate::text::printable;
+use self::exit::Exit;
+use self::streams::{print, tell};
 
 /// Test an LLM server's speed and prompt cache at long context
 #[derive(Parser)]
 #[command(version, max_term_width = 100, after_help = "Start with:\n  ctxdive run localhost:8080")]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Chosen,
 }
 
 #[derive(Subcommand)]
-enum Command {
-    Run(Box<run::Run>),
-    Cache(Box<cache::Cache>),
-    Compare(Box<compare::Compare>),
-    Sweep(Box<sweep::Sweep>),
-    Report(report::Report),
-    Resume(resume::Resume),
-    Init(init::Init),
+enum Chosen {
+    Run(Box<run::RunCommand>),
+    Cache(Box<cache::CacheCommand>),
+    Compare(Box<compare::CompareCommand>),
+    Sweep(Box<sweep::SweepCommand>),
+    Report(report::ReportCommand),
+    Resume(resume::ResumeCommand),
+    Init(init::InitCommand),
     /// Print a shell's completion script
     #[command(
         after_help = "Example, as a line of ~/.bashrc:\n  source <(ctxdive completions bash)"
@@ -56,40 +57,18 @@ enum Command {
     },
 }
 
-#[derive(Clone, Copy)]
-enum Exit {
-    Passed = 0,
-    /// A stage failed, a limit was missed, the cache is broken or a regression is confirmed.
-    Failed = 1,
-    Misused = 2,
-    /// `git bisect run` skips a commit on this one.
-    Unmeasured = 125,
-    Interrupted = 130,
-}
-
-impl From<Outcome> for Exit {
-    fn from(outcome: Outcome) -> Self {
-        match outcome {
-            Outcome::Passed => Self::Passed,
-            Outcome::Failed => Self::Failed,
-            Outcome::Misused => Self::Misused,
-            Outcome::Unmeasured => Self::Unmeasured,
-        }
-    }
-}
-
 pub fn main() -> ExitCode {
     let ended = match Cli::parse().command {
-        Command::Run(run) => run.execute(),
-        Command::Cache(cache) => cache.execute(),
-        Command::Compare(compare) => compare.execute(),
-        Command::Sweep(sweep) => sweep.execute(),
-        Command::Report(report) => report.execute(),
-        Command::Resume(resume) => resume.execute(),
-        Command::Init(init) => init.execute(),
-        Command::Completions { shell } => completions(shell),
+        Chosen::Run(run) => run.execute(),
+        Chosen::Cache(cache) => cache.execute(),
+        Chosen::Compare(compare) => compare.execute(),
+        Chosen::Sweep(sweep) => sweep.execute(),
+        Chosen::Report(report) => report.execute(),
+        Chosen::Resume(resume) => resume.execute(),
+        Chosen::Init(init) => init.execute(),
+        Chosen::Completions { shell } => completions(shell),
         #[cfg(unix)]
-        Command::EndServer { mark, group } => {
+        Chosen::EndServer { mark, group } => {
             crate::server::launch::end_abandoned(mark, group);
             Ok(Exit::Passed)
         }
@@ -105,18 +84,4 @@ fn completions(shell: clap_complete::Shell) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "ctxdive", &mut script);
     print(&String::from_utf8_lossy(&script)).map(|()| Exit::Passed)
-}
-
-/// Standard output holds the result alone. A reader that has gone, such as `head`, is no error.
-fn print(result: &str) -> Result<()> {
-    match anstream::stdout().write_all(result.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(error).context("cannot write to standard output")
-        }
-        _ => Ok(()),
-    }
-}
-
-fn tell(message: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", printable(message));
 }

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::{Exit, folder, print, tell};
+use super::exit::Exit;
+use super::folder;
+use super::streams::{print, tell};
 use crate::import::Input;
 use crate::record::Folder;
 use crate::report::{Format, REPORT_FILES, merged};
@@ -14,7 +16,7 @@ use crate::report::{Format, REPORT_FILES, merged};
 #[command(after_help = "Examples:
   ctxdive report results/20300101-120000-localhost-8080
   ctxdive report results/old bench.json --label ours --label llama-bench --out both")]
-pub struct Report {
+pub struct ReportCommand {
     /// Result folders, or JSON from llama-bench, llama-benchy or a ladder or sweep script
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -30,7 +32,7 @@ pub struct Report {
     format: Format,
 }
 
-impl Report {
+impl ReportCommand {
     pub fn execute(self) -> Result<Exit> {
         let inputs = Input::read_all(&self.paths, &self.labels)?;
         let output = merged::of(inputs, !self.labels.is_empty())?;
@@ -42,7 +44,9 @@ impl Report {
             let is_beside_our_report =
                 REPORT_FILES.iter().all(|report| folder.join(report).exists());
             let is_ours = |found: &String| {
-                found == content || (is_beside_our_report && found.contains("\"findings\""))
+                let has_our_keys =
+                    ["\"findings\"", "\"prefill_curve\""].iter().all(|key| found.contains(key));
+                found == content || (is_beside_our_report && has_our_keys)
             };
             let is_foreign = !REPORT_FILES.contains(name)
                 && !Folder::holds_result(&folder)

@@ -3,22 +3,23 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
+use super::exit::Exit;
 use super::job::Job;
-use super::{Exit, consent, folder, tell};
-use crate::analysis::compare;
+use super::streams::tell;
+use super::{consent, folder};
+use crate::judge::compare;
 use crate::plan::{self, AccessFlags};
 use crate::record::Folder;
 use crate::report::Format;
 
 /// Finish an interrupted measurement
 #[derive(Args)]
-#[command(
-    after_help = "Run it from the folder where the measurement was started, with the same keys and headers.
+#[command(after_help = "Run it from the folder where the measurement was started, with the same \
+                        keys and headers.
 
 Example:
-  ctxdive resume results/20270102-094500-localhost-8080"
-)]
-pub struct Resume {
+  ctxdive resume results/20270102-094500-localhost-8080")]
+pub struct ResumeCommand {
     /// The result folder
     folder: PathBuf,
     /// Run the commands and send the keys that the folder names without asking
@@ -31,7 +32,7 @@ pub struct Resume {
     access: AccessFlags,
 }
 
-impl Resume {
+impl ResumeCommand {
     pub fn execute(self) -> Result<Exit> {
         let (folder, record) = Folder::reopen(&self.folder)?;
         let plan = plan::restore_secrets(&record.run.plan, &self.access)?;

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::Exit;
+use super::exit::Exit;
 use super::measure::{self, OutputFlags};
 use crate::plan::{self, File, PlanFlags, variant};
 use crate::record::Command;
@@ -12,7 +12,7 @@ use crate::record::Command;
   ctxdive run localhost:8080
   ctxdive run http://box:8000/v1 --targets 8k..128k:8k --corpus code
   ctxdive run localhost:11434 --model qwen3 --targets 32k,max")]
-pub struct Run {
+pub struct RunCommand {
     /// A URL, or the name of a [servers.NAME] entry
     server: Option<String>,
     #[command(flatten)]
@@ -21,7 +21,7 @@ pub struct Run {
     output: OutputFlags,
 }
 
-impl Run {
+impl RunCommand {
     pub fn execute(self) -> Result<Exit> {
         let file = File::find(self.plan.access.config.as_deref())?;
         let server = variant::named(self.server.as_deref(), &file)?;

@@ -46,8 +46,8 @@ impl Observer for Watcher<'_> {
         };
         let allowed = FREE_REWRITING + self.started.elapsed().mul_f64(REWRITING_SHARE);
         if changes_rows && self.rewriting.get() <= allowed {
-            let report = Report::of(record)?;
-            folder::save(self.folder, &[(report.file_name, report.data.json()?)])?;
+            let content = Report::of(record).data()?.json()?;
+            folder::save(self.folder, &[(record.run.plan.command.own_file(), content)])?;
             self.rewriting.update(|before| before + began.elapsed());
         }
         Ok(())

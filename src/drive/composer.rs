@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use super::verify::Prediction;
 use crate::prompt::{
-    Calibration, Corpus, Counted, Counter, Document, Fact, Fitter, Prompt, Style,
+    Calibration, Corpus, Counted, Document, Fact, Fitter, Prompt, Style, Tokenizer,
     USUAL_BYTES_PER_TOKEN, estimate_tokens, question,
 };
 use crate::record::{Api, Failure, Role, Sent, Size, Step};
@@ -16,7 +16,7 @@ const TEMPLATE_CLOSING: f64 = 5.0;
 /// An estimated sample stays this far under its size, so that it still fits one batch.
 const ESTIMATE_ERROR: u64 = 16;
 
-impl Counter for Server {
+impl Tokenizer for Server {
     async fn tokens(&self, text: &str) -> Result<Vec<u32>, Failure> {
         if self.counts_exactly() {
             self.tokenize(&Request::from_user(text)).await
@@ -30,7 +30,7 @@ pub struct Composer {
     document: Document,
     style: Style,
     api: Api,
-    /// Fresh for each epoch, so that nothing an earlier run left in the cache can match.
+    /// Fresh for each attempt, so that nothing an earlier run left in the cache can match.
     salt: u64,
     question_seed: u64,
     questions_asked: u64,
@@ -79,7 +79,7 @@ impl Composer {
 
     /// A line that no other conversation starts with.
     pub fn opening(&self, conversation: impl Hash) -> String {
-        format!("Run {:012x}.\n\n", super::mix((self.salt, conversation)) >> 16)
+        format!("Run {:012x}.\n\n", super::driver::mix((self.salt, conversation)) >> 16)
     }
 
     /// One that this server has not heard.

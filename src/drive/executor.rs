@@ -7,67 +7,65 @@ use chrono::Utc;
 use futures_util::future::join_all;
 
 use super::composer::{Composed, Composer};
+use super::driver::{Driver, Stop};
+use super::overlap;
 use super::pace::Pace;
-use super::pauses::Pauses;
+use super::pauses;
 use super::plausible;
-use super::verify::{self, Prediction, Verifier, is_right};
-use super::witness::Witness;
-use super::{Driver, Stop, overlap};
-use crate::analysis::reuse::FULL_MISS;
+use super::recorder::Recorder;
+use super::verify::Outgoing;
+use super::verify::{self, Verifier, is_right};
+use crate::measure::reuse::FULL_MISS;
 use crate::record::{
-    ClientClock, Event, Failure, FailureKind, Note, Reply, Role, Sample, Sent, Size, Step, VisitId,
+    ClientClock, Event, Failure, FailureKind, Identity, Note, Reply, Role, Sample, Sent, Size,
+    Step, VisitId,
 };
-use crate::server::{Exchange, Output, Request, Server};
-
-/// llama.cpp finds a prompt's slot only if that holds a tenth of it. This many times is safely less.
-pub const JUMP: u64 = 8;
+use crate::server::{Exchange, Output, Request, Seat, Server};
 
 pub struct Executor<'a> {
     driver: &'a Driver<'a>,
     id: VisitId,
-    epoch: u32,
+    attempt: u32,
     pub server: Server,
-    pub witness: Witness<'a>,
+    pub recorder: Recorder<'a>,
     pub composer: Composer,
     verifier: Verifier,
-    /// How the epoch's first reply named its model and its build.
+    /// How the attempt's first reply named its model and its build.
     first_names: Option<[Option<String>; 2]>,
+    first_prompt_tokens: Option<u64>,
     pace: Pace,
-    pub pauses: Pauses,
-}
-
-/// A request, with what its reply will be held against.
-pub struct Outgoing {
-    pub request: Request,
-    pub sent: Sent,
-    pub prediction: Prediction,
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(driver: &'a Driver<'a>, id: VisitId, server: Server, witness: Witness<'a>) -> Self {
-        let epoch = driver.journal.visit(id, |visit| visit.epoch);
+    pub fn new(
+        driver: &'a Driver<'a>,
+        id: VisitId,
+        server: Server,
+        recorder: Recorder<'a>,
+    ) -> Self {
+        let attempt = driver.journal.visit(id, |visit| visit.attempt);
         let composer = Composer::new(
             driver.corpus,
             driver.plan.requests.api,
             driver.fact_seed(id),
-            driver.question_seed(id, epoch),
+            driver.question_seed(id, attempt),
         );
         Self {
             driver,
             id,
-            epoch,
+            attempt,
             server,
-            witness,
+            recorder,
             composer,
             verifier: Verifier::default(),
             first_names: None,
-            pauses: Pauses::watch(),
+            first_prompt_tokens: None,
             pace: Pace::default(),
         }
     }
 
     pub fn ensure_standing(&self) -> Result<(), Stop> {
-        if self.witness.saw_it_fall { Err(Stop::ServerDown) } else { Ok(()) }
+        if self.recorder.saw_it_fall { Err(Stop::ServerDown) } else { Ok(()) }
     }
 
     /// Whether this failure in the warm-up leaves nothing worth trying.
@@ -77,7 +75,7 @@ impl<'a> Executor<'a> {
 
     /// Journals a step of the ladder, on every stream that takes part, and gives its failure.
     pub async fn run(&mut self, step: Step) -> Result<Option<Failure>, Stop> {
-        self.witness.enter_stage(step.stage)?;
+        self.recorder.enter_stage(step.stage)?;
         let shared = matches!(
             step.role,
             Role::Approach | Role::Refill | Role::Climb | Role::Sample | Role::Recheck
@@ -86,11 +84,11 @@ impl<'a> Executor<'a> {
             if shared { self.driver.plan.variants[self.id.variant].concurrency } else { 1 };
         let mut prompts = Vec::new();
         for stream in 0..streams {
-            match self.pauses.during(self.composer.compose(&self.server, &step, stream)).await {
+            match pauses::during(self.composer.compose(&self.server, &step, stream)).await {
                 (Ok(composed), _) => prompts.push(composed),
                 (Err(_), Some(pause)) => return Err(Stop::Paused(pause)),
                 (Err(failure), None) => {
-                    return Ok(self.witness.keep(self.unsent(step, failure)).await?);
+                    return Ok(self.recorder.keep(self.unsent(step, failure)).await?);
                 }
             }
         }
@@ -129,21 +127,18 @@ impl<'a> Executor<'a> {
             (failure, Reverse(missed.filter(|&missed| missed > FULL_MISS)))
         });
         let peers = samples.split_off(1);
-        Ok(self.witness.keep(Sample { peers, ..samples.remove(0) }).await?)
+        Ok(self.recorder.keep(Sample { peers, ..samples.remove(0) }).await?)
     }
 
     fn outgoing(&self, step: &Step, stream: usize, composed: &mut Composed) -> Outgoing {
         let is_checked = composed.fact.is_some();
 
-        // Unpinned, a jump lands in another slot and loses the prefix. But newer builds move
-        // idle streams out to host memory, and bring one back only for a request that is not pinned.
-        let is_a_jump = composed.sent.expected_cache_n * JUMP < composed.sent.tokens;
-        let is_pinned = is_a_jump || self.driver.plan.variants[self.id.variant].concurrency == 1;
+        let Sent { expected_cache_n: keeps, tokens, .. } = composed.sent;
         let request = Request {
             max_tokens: step.max_tokens,
             force_length: !is_checked,
             temperature: if is_checked { 0.0 } else { self.driver.plan.requests.temperature },
-            pinned_stream: is_pinned.then_some(stream),
+            seat: Seat::Stream { index: stream, keeps, tokens },
             ..Request::from_user(std::mem::take(&mut composed.text))
         };
         Outgoing { request, sent: composed.sent.clone(), prediction: composed.prediction }
@@ -184,7 +179,7 @@ impl<'a> Executor<'a> {
                     [] => Vec::new(),
                 }
             };
-            let (mut exchanges, pause) = self.pauses.during(sending).await;
+            let (mut exchanges, pause) = pauses::during(sending).await;
             if let Some(pause) = pause {
                 if step.role.is_timed() || exchanges.iter().any(|it| it.result.is_err()) {
                     return Err(Stop::Paused(pause));
@@ -232,7 +227,8 @@ impl<'a> Executor<'a> {
         if self.first_names.is_some() && step.role != Role::Climb {
             return Ok(None);
         }
-        let identity = self.server.identify(reply).await;
+        let [answers_as, _] = names.clone();
+        let identity = Identity { answers_as, ..self.server.identify(reply).await };
         let change = verify::change_since_before(&journal.record(), self.id, &identity);
         if change.is_none() && self.first_names.is_none() {
             (self.first_names, self.verifier.window) = (Some(names), identity.window);
@@ -258,10 +254,14 @@ impl<'a> Executor<'a> {
         let seen = plausible::Seen {
             allowed_tokens: self.server.allowed_tokens(&outgoing.request),
             chunks: output.chunks() as u64,
+            bytes: output.said.bytes() as u64,
+            prompt_bytes: outgoing.request.text_bytes(),
+            first_prompt_tokens: self.first_prompt_tokens,
             reasoning_tokens: output.reasoning_tokens,
             wall_s,
         };
         plausible::sift(&mut reply, &sample.sent, &seen);
+        self.first_prompt_tokens = self.first_prompt_tokens.or(reply.prompt_tokens);
         sample.failure =
             self.verifier.check(step, &sample.sent, outgoing.prediction, &mut reply, &output).err();
         self.pace.learn(&sample, &reply);
@@ -287,7 +287,7 @@ impl<'a> Executor<'a> {
     fn blank(&self, step: Step, sent: Sent) -> Sample {
         Sample {
             step,
-            epoch: self.epoch,
+            attempt: self.attempt,
             sent,
             started_at: Utc::now(),
             wall_s: 0.0,

@@ -1,11 +1,10 @@
 //! The ladder: a pure function from the history of a visit to its next step.
 
-use super::executor::JUMP;
 use super::warm_up::{self, SHORT_REPLY};
-use crate::analysis::bounds::{self, Aim, Bounds};
-use crate::analysis::cliffs::{self, Cliff};
-use crate::analysis::recall::{self, AnswerLimit};
-use crate::analysis::reuse::StageReuse;
+use crate::judge::ladder::cliffs::{self, Break};
+use crate::measure::bounds::{self, Aim, Bounds};
+use crate::measure::ladder::Ascent;
+use crate::measure::recall::{self, AnswerLimit};
 use crate::prompt::THREE_FACTS;
 use crate::record::{
     FailureKind, Ladder, Plan, Position, Role, SAMPLE_TOKENS, Sample, Size, Step, Target, Visit,
@@ -24,8 +23,9 @@ const LEAST_PREFIX: u64 = 400;
 
 pub fn next(plan: &Plan, visit: &Visit) -> Option<Step> {
     let (ladder, must_know_reuse) = (&plan.ladder, plan.expect.min_reuse.is_some());
-    let climber = Climber { ladder, visit, must_know_reuse, bounds: Bounds::of(ladder, visit) };
-    let last = visit.samples.last().filter(|last| last.epoch == visit.epoch);
+    let ascent = &Ascent::of(ladder, visit);
+    let climber = Climber { ladder, visit, ascent, bounds: &ascent.bounds, must_know_reuse };
+    let last = visit.samples.last().filter(|last| last.attempt == visit.attempt);
     if let Some(stalled) =
         last.filter(|last| last.failed_with(FailureKind::Stalled) && last.step.role != Role::Ping)
     {
@@ -73,7 +73,8 @@ impl Wanted {
 struct Climber<'a> {
     ladder: &'a Ladder,
     visit: &'a Visit,
-    bounds: Bounds,
+    ascent: &'a Ascent<'a>,
+    bounds: &'a Bounds<'a>,
     /// A limit hangs on it, so it is worth a second climb.
     must_know_reuse: bool,
 }
@@ -81,7 +82,7 @@ struct Climber<'a> {
 impl Climber<'_> {
     fn wanted(&self, stage: usize) -> Option<Wanted> {
         let taken = self.visit.stage(stage);
-        if bounds::is_barred(self.ladder, self.visit, stage)
+        if self.bounds.is_barred(stage)
             || taken.clone().count() > self.ladder.samples + MOST_EXTRA_REQUESTS
         {
             return None;
@@ -91,7 +92,7 @@ impl Climber<'_> {
         if let Some(climb) = still_climbing.then(|| self.climb(stage)).flatten() {
             return Some(climb);
         }
-        let climb = self.bounds.landing(self.visit, stage)?;
+        let climb = self.bounds.landing(stage)?;
         let samples = taken.filter(|sample| sample.step.role == Role::Sample);
         let top = samples.clone().rfind(|sample| self.bounds.trusts(sample)).unwrap_or(climb);
         let (tried, good) =
@@ -100,7 +101,8 @@ impl Climber<'_> {
             return Some(self.sample(Role::Sample, stage, top));
         }
         // One slow request must not pass for a lost cache.
-        let reuse = StageReuse::of(self.visit, stage);
+        let so_far = self.ascent.stage(stage);
+        let reuse = so_far.reuse();
         if reuse.rests_on_one_request && tried < self.ladder.samples + 2 {
             return Some(self.sample(Role::Sample, stage, top));
         }
@@ -113,9 +115,9 @@ impl Climber<'_> {
         if self.must_know_reuse && reuse.doubts_only(climb) && !was_climbed_again {
             return Some(Wanted::at(Role::Climb, climb.aim(), self.ladder.output_tokens));
         }
-        match cliffs::judge(&self.bounds, self.visit, stage) {
-            Some(Cliff::ToRecheck) => Some(self.sample(Role::Recheck, stage, top)),
-            Some(Cliff::ToControl { depth }) => {
+        match cliffs::judge(&so_far) {
+            Some(Break::ToRecheck) => Some(self.sample(Role::Recheck, stage, top)),
+            Some(Break::ToControl { depth }) => {
                 Some(Wanted::at(Role::Control, depth, self.ladder.output_tokens))
             }
             _ => self.recall(stage),
@@ -126,7 +128,7 @@ impl Climber<'_> {
         let target = self.ladder.targets[stage];
         let aim = self.bounds.aim(target);
         let depth = aim.depth();
-        match self.bounds.landing(self.visit, stage) {
+        match self.bounds.landing(stage) {
             Some(landed) if landed.aim() == depth => {
                 let tries = self
                     .visit
@@ -138,7 +140,7 @@ impl Climber<'_> {
                 }
             }
             None if matches!(aim, Aim::Deepest(_))
-                && self.bounds.is_measured(self.visit, stage, depth, target) =>
+                && self.bounds.is_measured(stage, depth, target) =>
             {
                 return None;
             }
@@ -154,7 +156,7 @@ impl Climber<'_> {
     fn calibration_depth(&self, depth: u64) -> Option<u64> {
         let needed = (depth / 4).max(4096).min(depth * 3 / 4);
         let this_epoch =
-            self.visit.samples.iter().filter(|sample| sample.epoch == self.visit.epoch);
+            self.visit.samples.iter().filter(|sample| sample.attempt == self.visit.attempt);
         let counted =
             this_epoch.filter(|sample| sample.failure.is_none()).map(Sample::aim).max()?;
         let is_estimate = self.visit.identity.as_ref().is_some_and(|server| !server.counts_exactly);
@@ -270,11 +272,10 @@ impl Climber<'_> {
         }
     }
 
-    /// Keeps several streams from a jump, which would cost them their prefixes on some llama.cpp builds.
+    /// Keeps several streams from a jump that would cost them their prefixes.
     fn stepping_stone(&self, warm: &Sample, depth: u64) -> Option<u64> {
-        let is_llama_cpp = self.visit.identity.as_ref().is_some_and(|it| it.dialect.is_llama_cpp());
-        let (from, most) = (warm.depth(), JUMP - 1);
-        (is_llama_cpp && !warm.peers.is_empty() && from >= LEAST_PREFIX && depth > from * most)
+        let (from, most) = (warm.depth(), self.visit.identity.as_ref()?.largest_jump?);
+        (!warm.peers.is_empty() && from >= LEAST_PREFIX && depth > from * most)
             .then(|| (from * most).min(depth / most + LEAST_CLIMB))
     }
 
@@ -296,7 +297,7 @@ impl Climber<'_> {
         let last = self.visit.samples.iter().rfind(|sample| !left_the_cache_alone(sample))?;
         let is_ours =
             last.step.stage.is_some() && !matches!(last.step.role, Role::Ping | Role::Control);
-        (is_ours && last.failure.is_none() && last.epoch == self.visit.epoch).then_some(last)
+        (is_ours && last.failure.is_none() && last.attempt == self.visit.attempt).then_some(last)
     }
 
     fn fresh_conversation(&self) -> u32 {

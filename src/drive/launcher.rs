@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Driver, Stop};
+use super::driver::{Driver, Stop};
 use crate::plan::Access;
 use crate::plan::variant::{ANY_PORT, remote_host, root_url};
 use crate::record::{Dialect, Event, Failure, Launch, Plan, VisitId};
@@ -104,7 +104,8 @@ async fn start(
     let port = free_port()?;
     let http = http(driver, id, port)?;
     if http.health(HEALTH_PATIENCE).await.is_ok_and(|status| status != 502) {
-        let message = "another server already answers at the launched server's `url`; stop it, or it would be measured instead";
+        let message = "another server already answers at the launched server's `url`; stop it, or \
+                       it would be measured instead";
         return Err(Failure::other(message).into());
     }
     let (log, file) = driver.journal.open_log(id)?;

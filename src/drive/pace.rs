@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::executor::Outgoing;
-use crate::analysis::rates;
+use super::verify::Outgoing;
+use crate::measure::rates;
 use crate::record::{Reply, Role, Sample};
 use crate::server::Patience;
 

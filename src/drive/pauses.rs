@@ -1,7 +1,8 @@
 //! Notices when ctxdive itself was not running, as under Ctrl-Z or on a sleeping laptop. No time
 //! that it measured across such a pause means anything.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -9,41 +10,41 @@ const BEAT: Duration = Duration::from_millis(100);
 /// A busy machine wakes a thread late, but not by this much.
 const LEAST_PAUSE: Duration = Duration::from_millis(600);
 
-/// Beats on a thread of its own, so that the driver's own work is no pause.
-pub struct Pauses(Arc<Mutex<Pulse>>);
-
 struct Pulse {
     /// The steady clock stands still while a laptop sleeps, and the other does not.
     last: (Instant, SystemTime),
+    /// Shows a stop by a signal, however short.
+    was_continued: Arc<AtomicBool>,
     missed: Duration,
 }
 
-fn beat(pulse: &Mutex<Pulse>, take: bool) -> Duration {
-    let mut pulse = pulse.lock().unwrap_or_else(PoisonError::into_inner);
+/// Beats on a thread of its own, so that the driver's own work is no pause.
+static PULSE: LazyLock<Mutex<Pulse>> = LazyLock::new(|| {
+    let was_continued = Arc::default();
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGCONT, Arc::clone(&was_continued));
+    thread::spawn(|| {
+        loop {
+            thread::sleep(BEAT);
+            missed_so_far();
+        }
+    });
+    let last = (Instant::now(), SystemTime::now());
+    Mutex::new(Pulse { last, was_continued, missed: Duration::ZERO })
+});
+
+fn missed_so_far() -> Duration {
+    let mut pulse = PULSE.lock().unwrap_or_else(PoisonError::into_inner);
     let (steady, wall) = std::mem::replace(&mut pulse.last, (Instant::now(), SystemTime::now()));
     let gap = steady.elapsed().max(wall.elapsed().unwrap_or_default());
-    if gap >= LEAST_PAUSE {
+    if pulse.was_continued.swap(false, Ordering::Relaxed) || gap >= LEAST_PAUSE {
         pulse.missed += gap;
     }
-    if take { std::mem::take(&mut pulse.missed) } else { pulse.missed }
+    pulse.missed
 }
 
-impl Pauses {
-    pub fn watch() -> Self {
-        let last = (Instant::now(), SystemTime::now());
-        let pulse = Arc::new(Mutex::new(Pulse { last, missed: Duration::ZERO }));
-        let shared = Arc::downgrade(&pulse);
-        thread::spawn(move || {
-            while shared.upgrade().map(|pulse| beat(&pulse, false)).is_some() {
-                thread::sleep(BEAT);
-            }
-        });
-        Self(pulse)
-    }
-
-    /// What `work` gives, and how long ctxdive was paused on the way, if it was.
-    pub async fn during<T>(&self, work: impl Future<Output = T>) -> (T, Option<Duration>) {
-        beat(&self.0, true);
-        (work.await, Some(beat(&self.0, true)).filter(|missed| !missed.is_zero()))
-    }
+/// What `work` gives, and how long ctxdive was paused on the way, if it was.
+pub async fn during<T>(work: impl Future<Output = T>) -> (T, Option<Duration>) {
+    let before = missed_so_far();
+    (work.await, Some(missed_so_far() - before).filter(|missed| !missed.is_zero()))
 }

@@ -10,12 +10,25 @@ const MOST_PREFILL_TPS: f64 = 1e7;
 const CLOCK_SKEW: f64 = 1.05;
 const JITTER_SECONDS: f64 = 0.025;
 /// A stream can lag behind its server, but not by this much and as long again.
-const MOST_LAG_SECONDS: f64 = 0.25;
+const MOST_LAG_SECONDS: f64 = 0.1;
+/// Even a tokenizer that falls back on single bytes stays under this.
+const MOST_TOKENS_A_BYTE: f64 = 1.5;
+/// For the tools and the turns of a pattern.
+const MARKUP_TOKENS: u64 = 1024;
+
+/// What a server's parser may strip from a reply, such as the markup of a tool call.
+const CALL_TOKENS: u64 = 32;
 
 /// What the client saw for itself.
 pub struct Seen {
     pub allowed_tokens: u64,
+    /// None if the prompt may hold more than text.
+    pub prompt_bytes: Option<u64>,
+    /// The count of the attempt's first, tiny prompt: all that a template or a gateway adds.
+    pub first_prompt_tokens: Option<u64>,
     pub chunks: u64,
+    /// Of the reply's text and tool calls.
+    pub bytes: u64,
     /// Counted as reasoning, which some servers allow on top of the limit.
     pub reasoning_tokens: u64,
     pub wall_s: f64,
@@ -24,6 +37,12 @@ pub struct Seen {
 pub fn sift(reply: &mut Reply, sent: &Sent, seen: &Seen) {
     for count in [&mut reply.prompt_tokens, &mut reply.cached_tokens] {
         count.take_if(|tokens| *tokens > MOST_TOKENS);
+    }
+    if let Some((counted, bytes)) = reply.prompt_tokens.zip(seen.prompt_bytes)
+        && is_inflated(counted, bytes, sent, seen)
+    {
+        reply.untrue.push(Untrue::PromptCount { counted, chars: sent.chars as u64 });
+        (reply.prompt_tokens, reply.cached_tokens) = (None, None);
     }
     reply
         .drafts
@@ -43,6 +62,12 @@ pub fn sift(reply: &mut Reply, sent: &Sent, seen: &Seen) {
     sift_times(reply, seen);
 }
 
+fn is_inflated(counted: u64, bytes: u64, sent: &Sent, seen: &Seen) -> bool {
+    let most = (bytes as f64 * MOST_TOKENS_A_BYTE) as u64 + MARKUP_TOKENS;
+    let tokenizer_agrees = sent.exact && counted <= sent.tokens + MARKUP_TOKENS;
+    !tokenizer_agrees && seen.first_prompt_tokens.is_some_and(|first| counted > first + most)
+}
+
 fn is_made_up(counted: u64, reply: &Reply, seen: &Seen) -> bool {
     // An end token, the tags around reasoning, or a last step of speculation.
     let slack = 8 + seen.allowed_tokens / 32;
@@ -51,7 +76,14 @@ fn is_made_up(counted: u64, reply: &Reply, seen: &Seen) -> bool {
         seen.allowed_tokens.max(seen.chunks).saturating_add(seen.reasoning_tokens.min(MOST_TOKENS));
     let all_came =
         reply.hit_length_limit() && seen.chunks >= seen.allowed_tokens.saturating_sub(slack);
-    counted > most + slack || (all_came && counted + slack < seen.allowed_tokens.min(seen.chunks))
+    // Pushed past its end, or thinking unseen, a model makes tokens that have no text.
+    let all_has_text = !reply.hit_length_limit()
+        && !reply.reasoned
+        && seen.reasoning_tokens == 0
+        && seen.bytes > 0;
+    counted > most + slack
+        || (all_has_text && counted > seen.bytes.max(seen.chunks) + slack + CALL_TOKENS)
+        || (all_came && counted + slack < seen.allowed_tokens.min(seen.chunks))
 }
 
 fn sift_times(reply: &mut Reply, seen: &Seen) {
@@ -85,6 +117,18 @@ mod tests {
     use super::*;
     use crate::record::{ClientClock, ServerClock};
 
+    fn seen(chunks: u64) -> Seen {
+        Seen {
+            allowed_tokens: 100,
+            prompt_bytes: Some(4000),
+            first_prompt_tokens: Some(30),
+            chunks,
+            bytes: 4 * chunks,
+            reasoning_tokens: 0,
+            wall_s: 2.0,
+        }
+    }
+
     /// Of 100 tokens allowed, streamed from second 1 to second 2.
     fn sifted(counted: u64, chunks: u64, prefill_s: f64, decode_s: f64) -> Reply {
         let mut reply = Reply {
@@ -104,8 +148,7 @@ mod tests {
             },
             ..Reply::default()
         };
-        let seen = Seen { allowed_tokens: 100, chunks, reasoning_tokens: 0, wall_s: 2.0 };
-        sift(&mut reply, &Sent::default(), &seen);
+        sift(&mut reply, &Sent::default(), &seen(chunks));
         reply
     }
 
@@ -124,6 +167,22 @@ mod tests {
             let reply = sifted(counted, chunks, 1.0, 1.0);
             assert_eq!(reply.output_tokens.is_some(), stands, "{counted} in {chunks}");
             assert_eq!((reply.prompt_tokens.is_some(), reply.untrue.is_empty()), (stands, stands));
+        }
+    }
+
+    #[test]
+    fn a_count_cannot_outrun_the_text() {
+        for (prompt_tokens, output_tokens, stand) in
+            [(5000, 20, (true, true)), (10_000, 20, (false, true)), (1000, 100, (false, false))]
+        {
+            let mut reply = Reply {
+                prompt_tokens: Some(prompt_tokens),
+                output_tokens: Some(output_tokens),
+                finish_reason: Some("stop".into()),
+                ..Reply::default()
+            };
+            sift(&mut reply, &Sent::default(), &seen(10));
+            assert_eq!((reply.prompt_tokens.is_some(), reply.output_tokens.is_some()), stand);
         }
     }
 

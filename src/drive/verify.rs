@@ -1,11 +1,12 @@
 //! HTTP 200 proves nothing: holds a reply against what was sent.
 
-use crate::analysis::recall;
+use crate::measure::recall;
 use crate::record::{
     Dialect, Failure, FailureKind, Identity, Limit, Record, Reply, Role, Sample, Sent, Size, Step,
     VisitId,
 };
 use crate::server::Output;
+use crate::server::Request;
 use crate::text::grouped;
 
 /// A template may hold the date, and a nonce's digits split differently from one to the next.
@@ -23,7 +24,7 @@ pub enum Prediction {
     Within(u64),
 }
 
-/// What earlier replies of this epoch have shown about the server.
+/// What earlier replies of this attempt have shown about the server.
 #[derive(Default)]
 pub struct Verifier {
     counts_omit_cached: bool,
@@ -151,7 +152,8 @@ pub fn change_since_before(record: &Record, id: VisitId, now: &Identity) -> Opti
         let build = server.build.clone().filter(|_| server.dialect != Dialect::Openai);
         [Some(server.dialect.to_string()), build, server.model.clone()]
     };
-    change(&names(before), &names(now))
+    let answers_as = |server: &Identity| [server.answers_as.clone()];
+    change(&names(before), &names(now)).or_else(|| change(&answers_as(before), &answers_as(now)))
 }
 
 /// A name that is unknown at either time shows nothing.
@@ -160,7 +162,8 @@ pub fn change(before: &[Option<String>], now: &[Option<String>]) -> Option<Failu
     let [was, is] =
         [before, now].map(|names| names.iter().flatten().cloned().collect::<Vec<_>>().join(" "));
     let message = format!(
-        "the server has changed: it was {was} and is now {is}; bring the first back, or start a new run"
+        "the server has changed: it was {was} and is now {is}; bring the first back, or start a \
+         new run"
     );
     Some(Failure::new(FailureKind::ServerChanged, message))
 }
@@ -170,4 +173,85 @@ pub fn is_right(sample: &Sample, holds_the_fact: bool) -> Option<bool> {
     let reply = sample.accepted()?;
     let lacked_room = reply.reasoned || sample.step.max_tokens < recall::ANSWER_TOKENS;
     Some(holds_the_fact).filter(|&right| right || !(lacked_room && reply.hit_length_limit()))
+}
+
+/// A request, with what its reply will be held against.
+pub struct Outgoing {
+    pub request: Request,
+    pub sent: Sent,
+    pub prediction: Prediction,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Gives the failure, or else the prompt's count and its cached part.
+    fn check(
+        verifier: &mut Verifier,
+        prediction: Prediction,
+        (tokens, expected_cache_n): (u64, u64),
+        (counted, cached_tokens): (u64, Option<u64>),
+        made: u64,
+    ) -> Result<(Option<u64>, Option<u64>), FailureKind> {
+        let size = Size::Depth(tokens);
+        let step =
+            Step { role: Role::Climb, stage: Some(0), conversation: 1, size, max_tokens: 32 };
+        let exact = matches!(prediction, Prediction::Exact);
+        let sent =
+            Sent { tokens, exact, expected_cache_n, chars: 4 * tokens as usize, ..Sent::default() };
+        let mut reply = Reply {
+            prompt_tokens: Some(counted),
+            cached_tokens,
+            output_tokens: Some(made),
+            finish_reason: Some("length".into()),
+            ..Reply::default()
+        };
+        let mut output = Output::default();
+        output.push(1.0, "", &"a".repeat(made as usize));
+        verifier.check(&step, &sent, prediction, &mut reply, &output).map_err(|it| it.kind)?;
+        Ok((reply.prompt_tokens, reply.cached_tokens))
+    }
+
+    #[test]
+    fn a_count_is_held_against_what_was_sent() {
+        let (exact, about) = (Prediction::Exact, Prediction::Within(500));
+        let cut = Err(FailureKind::Truncated);
+        for (prediction, counts, verdict) in [
+            (exact, (8492, None), Ok((Some(8492), None))),
+            (exact, (8491, None), cut),
+            (about, (8100, None), Ok((Some(8100), None))),
+            (about, (7900, None), cut),
+            // Within the estimate, but too round to be chance.
+            (about, (8192, None), cut),
+            // The count leaves the cached part out.
+            (exact, (500, Some(8000)), Ok((Some(8500), Some(8000)))),
+            (exact, (8500, Some(9000)), Ok((Some(8500), None))),
+        ] {
+            let seen = check(&mut Verifier::default(), prediction, (8500, 8000), counts, 32);
+            assert_eq!(seen, verdict, "{counts:?}");
+        }
+    }
+
+    #[test]
+    fn a_longer_prompt_with_the_same_count_was_cut() {
+        let (verifier, about) = (&mut Verifier::default(), Prediction::Within(500));
+        assert!(check(verifier, about, (5000, 0), (5000, None), 32).is_ok());
+        assert_eq!(
+            check(verifier, about, (5200, 4900), (5000, None), 32),
+            Err(FailureKind::Truncated)
+        );
+    }
+
+    #[test]
+    fn a_short_reply_shows_the_window_only_after_a_longer_one() {
+        let verifier = &mut Verifier::default();
+        let mut reply_of =
+            |made| check(verifier, Prediction::Exact, (900, 0), (900, None), made).err();
+        assert_eq!(reply_of(0), Some(FailureKind::EmptyReply));
+        assert_eq!(
+            [reply_of(16), reply_of(16), reply_of(9)],
+            [None, None, Some(FailureKind::Overflow)]
+        );
+    }
 }

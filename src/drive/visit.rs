@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
+use super::driver::{Driver, Stop};
 use super::executor::Executor;
 use super::launcher::{self, Launcher};
-use super::witness::Witness;
-use super::{Driver, Stop, ladder, patterns, warm_up};
+use super::recorder::Recorder;
+use super::{ladder, patterns, warm_up};
 use crate::record::{Event, Failure, FailureKind, Note, Plan, Role, Visit, VisitId};
 use crate::server::Server;
 
@@ -16,7 +17,7 @@ pub async fn make(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> 
     let mut pauses = 0;
     loop {
         driver.journal.write(id, Event::Opened)?;
-        match epoch(driver, id, launcher).await {
+        match attempt(driver, id, launcher).await {
             Ok(()) => return driver.journal.write(id, Event::Finished),
             Err(Stop::ServerDown) => launcher.running = None,
             // As after a resume: the server now holds the prompt, so it cannot just be sent again.
@@ -28,7 +29,8 @@ pub async fn make(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> 
             }
             Err(Stop::Paused(_)) => {
                 let failure = Failure::other(
-                    "ctxdive itself keeps being paused, so it can time nothing; keep this machine awake, and resume",
+                    "ctxdive itself keeps being paused, so it can time nothing; keep this machine \
+                     awake, and resume",
                 );
                 return driver.journal.write(id, Event::Abandoned { failure });
             }
@@ -41,7 +43,7 @@ pub async fn make(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> 
     }
 }
 
-async fn epoch(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> Result<(), Stop> {
+async fn attempt(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> Result<(), Stop> {
     let plan = driver.plan;
     let http = launcher::reach(driver, id, launcher).await?;
     let server = Server::connect(http.clone(), &plan.variants[id.variant], &plan.requests).await?;
@@ -50,15 +52,15 @@ async fn epoch(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> Res
         driver,
         id,
         server,
-        Witness::open(driver, id, http, launcher.running.as_mut()).await?,
+        Recorder::open(driver, id, http, launcher.running.as_mut()).await?,
     );
     let ended = match follow_protocols(driver, id, &mut executor).await {
-        Err(Stop::ServerDown) if !executor.witness.can_go_on().await => Ok(()),
+        Err(Stop::ServerDown) if !executor.recorder.can_go_on().await => Ok(()),
         unwritable @ Err(Stop::Unwritable(_)) => return unwritable,
         ended => ended,
     };
-    let fell = executor.witness.saw_it_fall;
-    executor.witness.close().await?;
+    let fell = executor.recorder.saw_it_fall;
+    executor.recorder.close().await?;
     launcher.visited.take_if(|_| fell);
     launcher.leave().await;
     launcher.running.take_if(|_| fell);
@@ -92,8 +94,8 @@ async fn follow_protocols<'a>(
             return Err(failure.into());
         }
     }
-    executor.witness.enter_stage(None)?;
-    if !executor.witness.saw_it_fall {
+    executor.recorder.enter_stage(None)?;
+    if !executor.recorder.saw_it_fall {
         note_company(executor).await?;
     }
     match &plan.cache {

@@ -1,8 +1,8 @@
-//! The untimed requests that open each epoch. They load the model, settle which fields the server
+//! The untimed requests that open each attempt. They load the model, settle which fields the server
 //! takes, calibrate an estimate, and try whether the model can recall a fact at all.
 
-use crate::analysis::bounds::Bounds;
-use crate::analysis::recall;
+use crate::measure::bounds::Bounds;
+use crate::measure::recall;
 use crate::prompt::TWO_FACTS;
 use crate::record::{Ladder, Position, Role, Size, Step, Visit};
 
@@ -17,7 +17,7 @@ pub fn next(ladder: &Ladder, visit: &Visit) -> Option<Step> {
     let done: Vec<_> = visit
         .samples
         .iter()
-        .filter(|sample| sample.epoch == visit.epoch && sample.step.role == Role::WarmUp)
+        .filter(|sample| sample.attempt == visit.attempt && sample.step.role == Role::WarmUp)
         .collect();
     let step = |role, size, max_tokens| {
         Some(Step { role, stage: None, conversation: 0, size, max_tokens })

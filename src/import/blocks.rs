@@ -3,37 +3,36 @@
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::number::{Amount, Count};
-use super::rows::Row;
+use super::number::{Amount, WholeNumber};
+use super::rows::RawRow;
+use super::series::{Spot, series};
 use super::settings::{self, Distinct, Settings};
-use super::{Imported, Place, Shape, series};
-use crate::analysis::rates::median;
-use crate::analysis::statistics;
+use crate::measure::statistics::{self, median};
 use crate::record::{Metric, Series, Source};
 use crate::text::grouped;
 
 const NOT_SETTINGS: [&str; 3] = ["n", "fields_all_correct", "zero_reuse"];
 
 #[derive(Deserialize)]
-pub struct Setting {
+pub struct BlockSetting {
     #[serde(skip)]
     pub label: String,
     #[serde(skip)]
     pub(super) values: Settings,
-    pub n: Option<Count>,
-    pub fields_all_correct: Option<Count>,
+    pub n: Option<WholeNumber>,
+    pub fields_all_correct: Option<WholeNumber>,
     /// Every prompt was computed from nothing.
     pub zero_reuse: bool,
-    prefill_ms: Option<Summary>,
-    pub prefill_tps: Option<Summary>,
+    prefill_ms: Option<BlockSummary>,
+    pub prefill_tps: Option<BlockSummary>,
     #[serde(rename = "io_MB")]
-    pub io_mb: Option<Summary>,
-    pub cpu_seconds: Option<Summary>,
+    pub io_mb: Option<BlockSummary>,
+    pub cpu_seconds: Option<BlockSummary>,
     blocks: Vec<Block>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
-pub struct Summary {
+pub struct BlockSummary {
     pub mean: Amount,
     min: Option<Amount>,
     max: Option<Amount>,
@@ -44,7 +43,8 @@ struct Block {
     ttft_mean: Option<Amount>,
 }
 
-pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
+/// Also gives the depth.
+pub fn read(name: &str, rows: &[RawRow]) -> Result<(Vec<Series>, Vec<BlockSetting>, Option<u64>)> {
     let (mut distinct, mut settings) = (Distinct::default(), Vec::new());
     for row in rows {
         let mut values = settings::of_row(row)?;
@@ -57,7 +57,7 @@ pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
             "line {}: this row has the same setting as an earlier one",
             row.number()
         );
-        settings.push(Setting { values, ..row.parse()? });
+        settings.push(BlockSetting { values, ..row.parse()? });
     }
     // The file gives no depth, but the slowest request's rate and time multiply to its length.
     let lengths =
@@ -69,12 +69,17 @@ pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
     for (setting, label) in settings.iter_mut().zip(distinct.labels()) {
         setting.label = if label.is_empty() { name.to_owned() } else { label };
     }
-    let facts =
-        Vec::from_iter(depth.map(|depth| ("Prompt", format!("about {} tokens", grouped(depth)))));
-    Ok(Imported { series, shape: Shape::Blocks(settings), facts })
+    Ok((series, settings, depth))
 }
 
-impl Setting {
+/// With its drift, unless all are steady.
+pub fn least_steady(settings: &[BlockSetting]) -> Option<(&BlockSetting, f64)> {
+    const STEADY: f64 = 0.1;
+    let drifts = settings.iter().filter_map(|setting| Some((setting, setting.drift()?)));
+    drifts.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, drift)| *drift >= STEADY)
+}
+
+impl BlockSetting {
     /// The mean seconds to the first token in each block.
     pub(super) fn block_means(&self) -> Vec<f64> {
         let means = self.blocks.iter().filter_map(|block| block.ttft_mean);
@@ -99,12 +104,12 @@ impl Setting {
             }
             None => "The file gives no depth, so its values are filed under 0.".into(),
         });
-        let place = Place { visit: 0, depth: depth.unwrap_or(0) };
+        let place = Spot { visit: 0, depth: depth.unwrap_or(0) };
         let time = if self.zero_reuse { Metric::ColdTtftS } else { Metric::TtftS };
         for (visit, mean) in self.block_means().into_iter().enumerate() {
-            Place { visit, ..place }.add(&mut series, time, Source::Reported, [mean]);
+            Spot { visit, ..place }.add(&mut series, time, Source::Reported, [mean]);
         }
-        let mean = |summary: Option<Summary>| summary.map(|summary| summary.mean.0);
+        let mean = |summary: Option<BlockSummary>| summary.map(|summary| summary.mean.0);
         let correct = self.fields_all_correct.zip(self.n);
         for (metric, value) in [
             (Metric::ColdPrefillTps, mean(self.prefill_tps).filter(|_| self.zero_reuse)),

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::blocks::Setting;
-use crate::analysis::statistics::{CONFIDENCE, Interval, Ratio};
+use super::blocks::BlockSetting;
+use crate::measure::statistics::{CONFIDENCE, Interval, Ratio};
 use crate::record::value_text;
 
 /// A setting against the first that differs from it in one thing.
 pub struct Contrast<'a> {
-    pub setting: &'a Setting,
-    pub baseline: &'a Setting,
+    pub setting: &'a BlockSetting,
+    pub baseline: &'a BlockSetting,
     /// Such as `chunk 256 → 2048`.
     pub difference: String,
     /// Of the times, with a block as the unit: its requests share the machine's state.
@@ -25,7 +25,7 @@ impl Contrast<'_> {
     }
 }
 
-pub fn between(settings: &[Setting]) -> Vec<Contrast<'_>> {
+pub fn between(settings: &[BlockSetting]) -> Vec<Contrast<'_>> {
     let (mut firsts, mut contrasts) = (HashMap::new(), Vec::new());
     for setting in settings {
         for (key, value) in &setting.values {

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::Imported;
+use super::imported::Imported;
 use crate::record::{Record, read_record};
 
 pub struct Input {

@@ -5,11 +5,12 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::number::{Amount, Count};
-use super::rows::Row;
+use super::imported::{Imported, Shape};
+use super::number::{Amount, WholeNumber};
+use super::rows::RawRow;
+use super::series::{Spot, note_once, series};
 use super::settings::{self, Distinct, Settings};
-use super::{Imported, Place, Shape, note_once, series};
-use crate::analysis::rates::AT_DEPTH_TOKENS;
+use crate::measure::rates::AT_DEPTH_TOKENS;
 use crate::record::{Metric, SAMPLE_TOKENS, Series, Source, value_text};
 
 /// Every other key is a setting.
@@ -36,17 +37,17 @@ const FACTS: [(&str, &str); 6] = [
 
 #[derive(Deserialize)]
 struct Test {
-    n_prompt: Count,
-    n_gen: Count,
+    n_prompt: WholeNumber,
+    n_gen: WholeNumber,
     /// Builds before April 2025 have no depth.
     #[serde(default)]
-    n_depth: Count,
+    n_depth: WholeNumber,
     samples_ns: Option<Vec<Amount>>,
     samples_ts: Option<Vec<Amount>>,
     avg_ts: Option<Amount>,
 }
 
-pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
+pub fn read(name: &str, rows: &[RawRow]) -> Result<Imported> {
     let mut distinct = Distinct::default();
     let mut tests: Vec<Vec<Test>> = Vec::new();
     for row in rows {
@@ -90,7 +91,7 @@ fn series_of(name: String, tests: &[Test]) -> Series {
         if rates.len() == 1 {
             note_once(&mut series, "A row with one sample has an unknown spread.");
         }
-        let place = Place { visit, depth: filed_under };
+        let place = Spot { visit, depth: filed_under };
         place.add(&mut series, metric, source, rates);
         let computed = (metric == Metric::PrefillTps).then_some(prompt as f64);
         place.add(&mut series, Metric::PrefillTokens, Source::Server, computed);

@@ -6,11 +6,12 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::number::{Amount, Count};
-use super::rows::Row;
+use super::imported::{Imported, Shape};
+use super::number::{Amount, WholeNumber};
+use super::rows::RawRow;
+use super::series::{Spot, note_once, series};
 use super::settings::{Distinct, Settings};
-use super::{Imported, Place, Shape, note_once, series};
-use crate::analysis::rates::AT_DEPTH_TOKENS;
+use crate::measure::rates::AT_DEPTH_TOKENS;
 use crate::record::{Metric, Series, Source};
 
 #[derive(Deserialize)]
@@ -23,26 +24,26 @@ struct Suite {
 
 #[derive(Deserialize)]
 struct Benchmark {
-    concurrency: Count,
-    context_size: Count,
-    prompt_size: Count,
-    response_size: Count,
+    concurrency: WholeNumber,
+    context_size: WholeNumber,
+    prompt_size: WholeNumber,
+    response_size: WholeNumber,
     is_context_prefill_phase: bool,
     /// These two are totals over the streams.
-    pp_throughput: Option<Values>,
-    tg_throughput: Option<Values>,
-    pp_req_throughput: Option<Values>,
-    tg_req_throughput: Option<Values>,
-    e2e_ttft: Option<Values>,
+    pp_throughput: Option<Runs>,
+    tg_throughput: Option<Runs>,
+    pp_req_throughput: Option<Runs>,
+    tg_req_throughput: Option<Runs>,
+    e2e_ttft: Option<Runs>,
 }
 
 #[derive(Deserialize)]
-struct Values {
+struct Runs {
     mean: Option<Amount>,
     values: Option<Vec<Amount>>,
 }
 
-pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
+pub fn read(name: &str, rows: &[RawRow]) -> Result<Imported> {
     let (mut distinct, mut all, mut repeats) = (Distinct::default(), Vec::new(), HashMap::new());
     let mut facts = Vec::new();
     for row in rows {
@@ -75,11 +76,10 @@ impl Benchmark {
         let loads_context = self.is_context_prefill_phase;
         // A long prompt is depth in its own right.
         let is_long = prompt > *AT_DEPTH_TOKENS.end() && !loads_context;
-        let place = Place { visit, depth: if is_long { context + prompt } else { context } };
+        let place = Spot { visit, depth: if is_long { context + prompt } else { context } };
         let alone = self.concurrency.0 == 1;
-        let per_stream = |total: &Option<Values>, each: &Option<Values>| {
-            values(if alone { total } else { each })
-        };
+        let per_stream =
+            |total: &Option<Runs>, each: &Option<Runs>| values(if alone { total } else { each });
         note_once(series, "The rates are llama-benchy's own, by the client's clock.");
         if !alone {
             note_once(series, &format!("Rates are for each of {} streams.", self.concurrency.0));
@@ -108,9 +108,9 @@ impl Benchmark {
     }
 }
 
-fn values(given: &Option<Values>) -> Vec<f64> {
+fn values(given: &Option<Runs>) -> Vec<f64> {
     match given {
-        Some(Values { values: Some(all), .. }) if !all.is_empty() => {
+        Some(Runs { values: Some(all), .. }) if !all.is_empty() => {
             all.iter().map(|value| value.0).collect()
         }
         _ => Vec::from_iter(given.as_ref().and_then(|given| given.mean).map(Amount::get)),

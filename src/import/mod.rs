@@ -3,12 +3,14 @@
 pub mod blocks;
 pub mod contrasts;
 pub mod fork;
+mod imported;
 mod input;
 mod ladder;
 mod llama_bench;
 mod llama_benchy;
 mod number;
 mod rows;
+mod series;
 mod settings;
 mod sweep;
 
@@ -18,40 +20,22 @@ use anyhow::{Context, Result, bail};
 
 pub use input::{Content, Input};
 
-use self::rows::Row;
-use crate::analysis::sweep::SweepRow;
-use crate::record::{Metric, Observation, Series, Source};
+pub use self::imported::{Imported, Shape};
+use self::rows::RawRow;
+use crate::record::Series;
 use crate::text_file;
 
 const LIMIT_MIB: u64 = 256;
 
-/// What a file holds.
-pub struct Imported {
-    /// A series for each server or setting.
-    pub series: Vec<Series>,
-    pub shape: Shape,
-    /// The build, model, hardware and flags, as far as the file gives them.
-    pub facts: Vec<(&'static str, String)>,
-}
-
-/// What a file says beyond its series.
-pub enum Shape {
-    /// Nothing: speed against depth is all that it holds.
-    Depths,
-    Blocks(Vec<blocks::Setting>),
-    Fork(Vec<fork::State>),
-    Sweep(Vec<SweepRow>),
-}
-
-type Reader = fn(&str, &[Row]) -> Result<Imported>;
+type Reader = fn(&str, &[RawRow]) -> Result<Imported>;
 
 /// Each kind of file is known by a key that its rows have and those listed after it lack.
 const READERS: [(&str, Reader); 6] = [
     ("benchmarks", llama_benchy::read),
     ("n_gen", llama_bench::read),
     ("speed_tok_s", sweep::read),
-    ("blocks", blocks::read),
-    ("suffix_lengths", fork::read),
+    ("blocks", Imported::of_blocks),
+    ("suffix_lengths", Imported::of_forks),
     ("target_tokens", ladder::read),
 ];
 
@@ -75,7 +59,7 @@ pub fn name_of(path: &Path) -> String {
 
 fn recognise(text: &str, name: &str) -> Result<Imported> {
     let (rows, other_lines) = rows::split(text).map_err(|error| advice(text).unwrap_or(error))?;
-    for keys in rows.iter().map(Row::keys) {
+    for keys in rows.iter().map(RawRow::keys) {
         let Some((key, read)) = READERS.iter().find(|(key, _)| keys.contains_key(*key)) else {
             continue;
         };
@@ -84,7 +68,7 @@ fn recognise(text: &str, name: &str) -> Result<Imported> {
             bail!("line {} holds part of a row, but does not start like one", line.number());
         }
         // A log line that happens to be JSON has few keys in common with a row.
-        let is_data = |row: &&Row| {
+        let is_data = |row: &&RawRow| {
             let own = row.keys();
             let shared = own.keys().filter(|name| keys.contains_key(*name)).count();
             own.contains_key(*key) || own.contains_key("aborted") || shared * 2 >= own.len()
@@ -126,48 +110,4 @@ fn advice(text: &str) -> Option<anyhow::Error> {
     };
     let found = signs.iter().find(|(words, _)| words.iter().all(|word| text.contains(word)))?;
     Some(anyhow::anyhow!(found.1))
-}
-
-fn series(name: String) -> Series {
-    Series { name, observations: Vec::new(), notes: Vec::new() }
-}
-
-/// Where a value belongs in a series.
-#[derive(Clone, Copy)]
-struct Place {
-    visit: usize,
-    depth: u64,
-}
-
-impl Place {
-    fn add(
-        self,
-        series: &mut Series,
-        metric: Metric,
-        source: Source,
-        values: impl IntoIterator<Item = f64>,
-    ) {
-        use Metric::*;
-        let Self { visit, depth } = self;
-        // Tools write 0 for a speed or a time that they failed to measure.
-        let zero_is_unknown = matches!(
-            metric,
-            DecodeTps | PrefillTps | ColdPrefillTps | ClimbTps | TtftS | ColdTtftS
-        );
-        let known = |value: &f64| value.is_finite() && (*value > 0.0 || !zero_is_unknown);
-        let values = values.into_iter().filter(known);
-        series.observations.extend(values.map(|value| Observation {
-            visit,
-            depth,
-            metric,
-            value,
-            source,
-        }));
-    }
-}
-
-fn note_once(series: &mut Series, note: &str) {
-    if !series.notes.iter().any(|said| said == note) {
-        series.notes.push(note.to_owned());
-    }
 }

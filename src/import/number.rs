@@ -10,7 +10,7 @@ pub struct Amount(pub f64);
 
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct Count(pub u64);
+pub struct WholeNumber(pub u64);
 
 impl TryFrom<Value> for Amount {
     type Error = String;
@@ -22,7 +22,7 @@ impl TryFrom<Value> for Amount {
     }
 }
 
-impl TryFrom<Value> for Count {
+impl TryFrom<Value> for WholeNumber {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
@@ -39,7 +39,7 @@ impl Amount {
     }
 }
 
-impl Count {
+impl WholeNumber {
     pub fn get(self) -> u64 {
         self.0
     }

@@ -12,13 +12,13 @@ use crate::text::excerpt;
 
 /// A part of a file. It is parsed when it is needed, so a large file is never held as a tree.
 #[derive(Clone, Copy)]
-pub struct Row<'a> {
+pub struct RawRow<'a> {
     file: &'a str,
     text: &'a str,
     listed: bool,
 }
 
-impl<'a> Row<'a> {
+impl<'a> RawRow<'a> {
     pub fn text(&self) -> &'a str {
         self.text
     }
@@ -72,8 +72,8 @@ impl<'a> Row<'a> {
 }
 
 /// The rows of every array and every object that starts a line, and the lines left over.
-pub fn split(file: &str) -> Result<(Vec<Row<'_>>, Vec<Row<'_>>)> {
-    let part = |text, listed| Row { file, text, listed };
+pub fn split(file: &str) -> Result<(Vec<RawRow<'_>>, Vec<RawRow<'_>>)> {
+    let part = |text, listed| RawRow { file, text, listed };
     let (mut rows, mut other_lines) = (Vec::new(), Vec::new());
     let mut rest = file.trim_start();
     while !rest.is_empty() {

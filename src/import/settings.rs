@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
-use super::rows::Row;
+use super::rows::RawRow;
 use crate::record::value_text;
 
 pub type Settings = Map<String, Value>;
 
 /// A row's keys, with `4.0` as `4`: pandas writes whole numbers so in a column that has a null.
-pub fn of_row(row: &Row) -> anyhow::Result<Settings> {
+pub fn of_row(row: &RawRow) -> anyhow::Result<Settings> {
     let mut settings: Settings = row.parse()?;
     for value in settings.values_mut().filter(|value| value.is_f64()) {
         if let Some(whole) = value.as_f64().filter(|it| it.fract() == 0.0 && it.abs() < 1e15) {

@@ -65,7 +65,8 @@ impl Access {
         }
         ensure!(
             hosts.len() < 2,
-            "{DEFAULT_KEY_VARIABLE} would go to {}; give each [servers.NAME] entry its own api_key_env, or pass --api-key-env {DEFAULT_KEY_VARIABLE} to send it to all",
+            "{DEFAULT_KEY_VARIABLE} would go to {}; give each [servers.NAME] entry its own \
+             api_key_env, or pass --api-key-env {DEFAULT_KEY_VARIABLE} to send it to all",
             Vec::from_iter(hosts).join(" and ")
         );
         Ok(Self {
@@ -151,8 +152,12 @@ fn key_of(
     match &variant.api_key_env {
         // The name is not repeated: people paste the key itself here.
         Some(name) => read(name).map(Some).with_context(|| {
-format!("the variable that --api-key-env or api_key_env names for {} is not set; give the variable's name, not the key", public_variant(variant).name)
-}),
+            format!(
+                "the variable that --api-key-env or api_key_env names for {} is not set; give the \
+                 variable's name, not the key",
+                public_variant(variant).name
+            )
+        }),
         None => Ok(launched_with.map(|key| (None, key)).or_else(|| read(DEFAULT_KEY_VARIABLE))),
     }
 }

@@ -4,10 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use serde::Deserialize;
 
 use super::tokens::parse_count;
-use super::value::{self, Scalar};
 use super::{File, PlanFlags};
 use crate::record::{Api, CachePlan, Command, Pattern, Plan, Target, Variant};
 
@@ -36,21 +34,6 @@ pub struct CacheFlags {
     suffix_lengths: Vec<u64>,
     /// For fork: the tokens of a suffix left to compute when the rest is cached [default: 16]
     #[arg(long, value_name = "N", value_parser = parse_count)]
-    tail_tokens: Option<u64>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct CacheTable {
-    #[serde(deserialize_with = "value::targets")]
-    targets: Option<Vec<Target>>,
-    patterns: Option<Vec<Pattern>>,
-    #[serde(deserialize_with = "value::count")]
-    conversations: Option<u64>,
-    #[serde(deserialize_with = "value::count")]
-    regenerate_tokens: Option<u64>,
-    suffix_lengths: Option<Vec<Scalar>>,
-    #[serde(deserialize_with = "value::count")]
     tail_tokens: Option<u64>,
 }
 

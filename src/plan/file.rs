@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use serde::Deserialize;
 
-use super::value::{Scalar, count, duration, number, share, targets};
-use crate::record::{Dialect, Target};
+use super::expect::ExpectTable;
+use super::tables::{CacheTable, LadderTable, ServerTable, TelemetryTable};
+use super::value::nearest;
 use crate::text_file;
 
 pub const FILE_NAME: &str = "stages.toml";
@@ -20,62 +20,14 @@ const LIMIT_MIB: u64 = 4;
 pub struct File {
     pub server: Option<String>,
     pub ladder: LadderTable,
-    pub cache: super::cache::CacheTable,
+    pub cache: CacheTable,
     pub expect: ExpectTable,
     pub servers: BTreeMap<String, ServerTable>,
-    pub telemetry: super::telemetry::TelemetryTable,
+    pub telemetry: TelemetryTable,
     pub sweep: Option<super::sweep::SweepTable>,
     /// Paths in the file start from its folder.
     #[serde(skip)]
     pub folder: PathBuf,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct LadderTable {
-    #[serde(deserialize_with = "targets")]
-    pub targets: Option<Vec<Target>>,
-    #[serde(deserialize_with = "count")]
-    pub samples: Option<u64>,
-    #[serde(deserialize_with = "count")]
-    pub rounds: Option<u64>,
-    #[serde(deserialize_with = "count")]
-    pub output_tokens: Option<u64>,
-    #[serde(deserialize_with = "number")]
-    pub temperature: Option<f64>,
-    pub corpus: Option<String>,
-    pub recall: Option<bool>,
-    pub cold: Option<bool>,
-    #[serde(deserialize_with = "duration")]
-    pub stall_timeout: Option<Duration>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ExpectTable {
-    #[serde(deserialize_with = "count")]
-    pub min_depth: Option<u64>,
-    #[serde(deserialize_with = "share")]
-    pub min_reuse: Option<f64>,
-    #[serde(deserialize_with = "number")]
-    pub min_decode_tps: Option<f64>,
-    #[serde(deserialize_with = "share")]
-    pub min_recall: Option<f64>,
-    pub patterns: Vec<crate::record::Pattern>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ServerTable {
-    pub url: Option<String>,
-    pub launch: Option<String>,
-    pub env: BTreeMap<String, Scalar>,
-    pub stop: Option<String>,
-    #[serde(deserialize_with = "duration")]
-    pub ready_timeout: Option<Duration>,
-    pub model: Option<String>,
-    pub dialect: Option<Dialect>,
-    pub api_key_env: Option<String>,
 }
 
 impl File {
@@ -115,9 +67,4 @@ fn explain(path: &Path, content: &str, error: &toml::de::Error) -> anyhow::Error
         None => message.to_owned(),
     };
     anyhow!("{}, line {line}: {problem}", path.display())
-}
-
-pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let likeness = |name: &&str| strsim::jaro_winkler(&typed.to_lowercase(), name);
-    names.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }

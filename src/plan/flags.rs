@@ -66,7 +66,7 @@ pub struct PlanFlags {
     #[command(flatten)]
     pub access: AccessFlags,
     #[command(flatten)]
-    pub telemetry: super::telemetry::TelemetryFlags,
+    pub telemetry: TelemetryFlags,
 }
 
 /// What is needed again to resume, since no result folder holds secrets.
@@ -89,4 +89,19 @@ impl PlanFlags {
         serde_json::from_str(self.extra_body.as_deref().unwrap_or("{}"))
             .context(r#"--extra-body is not a JSON object such as '{"top_k": 40}'"#)
     }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Telemetry")]
+pub struct TelemetryFlags {
+    /// auto, local (the server is on this machine), nvml, amd, off, a DCGM exporter's URL, or a
+    /// command such as 'ssh box nvidia-smi' [default: auto]
+    #[arg(long = "telemetry", value_name = "SOURCE")]
+    pub(super) telemetry_source: Option<String>,
+    /// The GPUs that the server uses, as nvidia-smi numbers them [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub(super) gpus: Option<Vec<u32>>,
+    /// The time between readings [default: 100ms]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub(super) telemetry_interval: Option<Duration>,
 }

@@ -41,8 +41,8 @@ pub fn restore_secrets(stored: &Plan, flags: &AccessFlags) -> Result<Plan> {
             let whole = alike.max_by_key(|whole| public_variant(whole).name == server.name);
             let whole = whole.cloned().with_context(|| {
                 format!(
-                    "the URL or launch line of {} held a secret, which is not stored; \
-                     pass --config with a file that has the same server as a [servers.NAME] entry",
+                    "the URL or launch line of {} held a secret, which is not stored; pass \
+                     --config with a file that has the same server as a [servers.NAME] entry",
                     server.name
                 )
             })?;

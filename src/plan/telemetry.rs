@@ -1,15 +1,13 @@
 //! Where GPU readings come from.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
 use reqwest::Url;
-use serde::Deserialize;
 
-use super::file::nearest;
-use super::value::{duration, parse_duration};
+use super::flags::TelemetryFlags;
+use super::tables::TelemetryTable;
+use super::value::nearest;
 use super::variant;
 use crate::record::{HOST, Plan, TelemetryPlan, TelemetrySource};
 
@@ -20,30 +18,6 @@ const NAMED: [(&str, TelemetrySource); 5] = [
     ("amd", TelemetrySource::Amd),
     ("off", TelemetrySource::Off),
 ];
-
-#[derive(Args)]
-#[command(next_help_heading = "Telemetry")]
-pub struct TelemetryFlags {
-    /// auto, local (the server is on this machine), nvml, amd, off, a DCGM exporter's URL, or a
-    /// command such as 'ssh box nvidia-smi' [default: auto]
-    #[arg(long = "telemetry", value_name = "SOURCE")]
-    telemetry_source: Option<String>,
-    /// The GPUs that the server uses, as nvidia-smi numbers them [default: all]
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    gpus: Option<Vec<u32>>,
-    /// The time between readings [default: 100ms]
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    telemetry_interval: Option<Duration>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct TelemetryTable {
-    source: Option<String>,
-    gpus: Option<Vec<u32>>,
-    #[serde(deserialize_with = "duration")]
-    interval: Option<Duration>,
-}
 
 pub fn resolve(flags: &TelemetryFlags, table: &TelemetryTable) -> Result<TelemetryPlan> {
     let default = TelemetryPlan::default();
@@ -87,7 +61,8 @@ fn source(typed: &str) -> Result<TelemetrySource> {
             ),
         };
         bail!(
-            "the telemetry source must be auto, local, nvml, amd, off, a DCGM exporter's URL or a command; {hint}"
+            "the telemetry source must be auto, local, nvml, amd, off, a DCGM exporter's URL or a \
+             command; {hint}"
         );
     }
     Ok(TelemetrySource::Command(words))
@@ -105,7 +80,8 @@ pub fn check_hosts(plan: &Plan) -> Result<()> {
     }
     ensure!(
         hosts.len() < 2,
-        "the telemetry source reads one machine, but the servers are on {}; write {HOST} in it, as in 'ssh {HOST} nvidia-smi', or leave it at auto",
+        "the telemetry source reads one machine, but the servers are on {}; write {HOST} in it, \
+         as in 'ssh {HOST} nvidia-smi', or leave it at auto",
         Vec::from_iter(hosts).join(" and ")
     );
     Ok(())

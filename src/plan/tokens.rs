@@ -32,7 +32,8 @@ pub fn parse_targets(typed: &str) -> Result<Vec<Target>> {
     if let Some([high, low]) = items.array_windows().find(|[high, low]| is_one_number(high, low)) {
         let high = high.trim();
         bail!(
-            "{high},{low} seems to have a comma inside a number; write {high}{low}, without a comma"
+            "{high},{low} seems to have a comma inside a number; write {high}{low}, without a \
+             comma"
         );
     }
     let mut targets = Vec::new();
@@ -50,13 +51,14 @@ pub fn parse_targets(typed: &str) -> Result<Vec<Target>> {
         targets.iter().find(|target| matches!(target, Target::Tokens(1..64)))
     {
         bail!(
-            "a target of {tiny} tokens is smaller than the question; write 32768 or 32k, without a comma"
+            "a target of {tiny} tokens is smaller than the question; write 32768 or 32k, without \
+             a comma"
         );
     }
     Ok(targets)
 }
 
-/// `65,536` is, but `256,512` and `100,500` are lists: rising, and of round numbers.
+/// `65,536` is, but `256,512` and `100,500` are lists: rising, and no window's size if joined.
 fn is_one_number(high: &str, low: &str) -> bool {
     let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     let (Ok(thousands @ 1..1000), Ok(rest)) =
@@ -65,7 +67,9 @@ fn is_one_number(high: &str, low: &str) -> bool {
         return false;
     };
     let is_round = |count: u64| count.is_multiple_of(32) || count.is_multiple_of(50);
-    let is_a_list = thousands < rest && is_round(thousands) && is_round(rest);
+    let is_a_list = thousands < rest
+        && !(thousands * 1000 + rest).is_multiple_of(1024)
+        && (thousands >= 100 || is_round(thousands) && is_round(rest));
     low.trim_end().len() == 3 && is_digits(low.trim_end()) && (low.starts_with('0') || !is_a_list)
 }
 
@@ -117,7 +121,11 @@ mod tests {
 
     #[test]
     fn a_thousands_comma_is_not_read_as_two_targets() {
-        assert!(parse_targets("128,000").is_err());
-        assert!(parse_targets("32,768").is_err());
+        for number in ["128,000", "32,768", "65,536", "196,608", "262,144", "70,123"] {
+            assert!(parse_targets(number).is_err(), "{number}");
+        }
+        for list in ["120,240,480", "100,333", "64,128", "256,512"] {
+            assert!(parse_targets(list).is_ok(), "{list}");
+        }
     }
 }

@@ -84,3 +84,8 @@ pub fn targets<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<Target>>
         items.into_iter().map(|item| Scalar::try_from(item).map(|item| item.0)).collect();
     parse_targets(&typed.map_err(D::Error::custom)?.join(",")).map(Some).map_err(D::Error::custom)
 }
+
+pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness = |name: &&str| strsim::jaro_winkler(&typed.to_lowercase(), name);
+    names.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}

@@ -5,8 +5,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::Url;
 
-use super::file::{File, ServerTable, nearest};
+use super::file::File;
 use super::flags::PlanFlags;
+use super::tables::ServerTable;
+use super::value::nearest;
 use crate::record::{Launch, PORT, Variant};
 
 /// For checking a URL before its port is known.
@@ -14,8 +16,8 @@ pub const ANY_PORT: u16 = 1;
 /// Large models load, compile and capture graphs for many minutes.
 const READY_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
-const USUAL_URLS: &str =
-    "name a server, as in `ctxdive run localhost:8080`. The usual addresses are:
+const USUAL_URLS: &str = "name a server, as in `ctxdive run localhost:8080`. The usual addresses \
+                          are:
   llama.cpp   localhost:8080 or localhost:9931
   vLLM        localhost:8000
   SGLang      localhost:30000
@@ -33,7 +35,8 @@ pub fn named(server: Option<&str>, file: &File) -> Result<Variant> {
         let hint = nearest(server, file.servers.keys().map(String::as_str))
             .map_or(String::new(), |name| format!("; did you mean `{name}`?"));
         bail!(
-            "`{server}` is neither a URL such as {server}:8080 nor a [servers.{server}] entry{hint}"
+            "`{server}` is neither a URL such as {server}:8080 nor a [servers.{server}] \
+             entry{hint}"
         );
     }
     let url = parse_url(server)?;
@@ -59,7 +62,8 @@ pub fn from_table(name: &str, table: &ServerTable) -> Result<Variant> {
         (None, true) => format!("http://127.0.0.1:{PORT}"),
         (None, false) if launch.is_some() => {
             bail!(
-                "the launch line needs {PORT} where the port goes, or a `url` that says where it listens"
+                "the launch line needs {PORT} where the port goes, or a `url` that says where it \
+                 listens"
             )
         }
         (None, false) => bail!("give a `url` or a `launch` line"),

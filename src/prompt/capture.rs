@@ -22,7 +22,9 @@ pub struct Capture {
 
 const NOT_A_BODY: &str = "a request must be a chat body with a list of `messages`";
 /// What a prompt is made of, besides its messages.
-const PROMPT_PARTS: [&str; 4] = ["tools", "functions", "system", "instructions"];
+const PROMPT_PARTS: [&str; 5] = ["tools", "functions", "system", "system_prompt", "instructions"];
+/// A short label under one of those names, as in `"system": "billing"`, is none.
+const LEAST_PROMPT_BYTES: usize = 24;
 /// Fields of a chat body that may use those words for something else.
 const FREE_FORM: [&str; 5] =
     ["messages", "tools", "functions", "response_format", "chat_template_kwargs"];
@@ -30,13 +32,13 @@ const ANTHROPIC_PARTS: [&str; 6] =
     ["tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"];
 
 #[derive(Deserialize)]
-struct Message<'a> {
+struct RawMessage<'a> {
     #[serde(borrow)]
     content: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
-struct Part {
+struct ContentPart {
     #[serde(rename = "type")]
     kind: String,
 }
@@ -90,33 +92,57 @@ fn chat_body(raw: &RawValue) -> Result<&RawValue> {
         serde_json::from_str(raw.get()).ok().context(NOT_A_BODY)?;
     let messages = fields
         .get("messages")
-        .and_then(|list| serde_json::from_str::<Vec<Message>>(list.get()).ok());
+        .and_then(|list| serde_json::from_str::<Vec<RawMessage>>(list.get()).ok());
     let Some(messages) = messages.filter(|messages| !messages.is_empty()) else {
-        return chat_body(fields.get("body").or(fields.get("request")).context(NOT_A_BODY)?);
+        let inner = chat_body(fields.get("body").or(fields.get("request")).context(NOT_A_BODY)?)?;
+        let own: IndexMap<String, &RawValue> = serde_json::from_str(inner.get())?;
+        let beside = |part: &&&str| !own.contains_key(**part) && is_given(&fields, part);
+        if let Some(part) = PROMPT_PARTS.iter().find(beside) {
+            bail!(misplaced(part, "beside its body"));
+        }
+        return Ok(inner);
     };
     let value = |name: &str| serde_json::from_str::<Value>(fields.get(name)?.get()).ok();
-    let parts = messages
-        .iter()
-        .filter_map(|message| serde_json::from_str::<Vec<Part>>(message.content?.get()).ok());
+    let parts = messages.iter().filter_map(|message| {
+        serde_json::from_str::<Vec<ContentPart>>(message.content?.get()).ok()
+    });
     let is_anthropic = value("system").is_some_and(|system| is_filled(&system))
         || value("tools").is_some_and(|tools| tools[0]["input_schema"].is_object())
         || parts.flatten().any(|part| ANTHROPIC_PARTS.contains(&part.kind.as_str()));
     ensure!(
         !is_anthropic,
-        "this is a request to Anthropic's /v1/messages, whose system prompt and tools a chat server would leave out; capture /v1/chat/completions instead"
+        "this is a request to Anthropic's /v1/messages, whose system prompt and tools a chat \
+         server would leave out; capture /v1/chat/completions instead"
     );
+    if let Some(part) = ["system_prompt", "instructions"].iter().find(|it| is_given(&fields, it)) {
+        bail!(misplaced(part, "outside its messages"));
+    }
     for name in fields.keys().filter(|name| !FREE_FORM.contains(&name.as_str())) {
         let is_missing = |part: &&&str| !value(part).is_some_and(|own| is_filled(&own));
         let inside = value(name).unwrap_or_default();
         if let Some(part) = PROMPT_PARTS.iter().filter(|part| holds(&inside, part)).find(is_missing)
         {
-            bail!(
-                "this log keeps the request's `{part}` under `{}`, where a server would not see them; give the request's own body instead",
-                excerpt(name, 40)
-            );
+            bail!(misplaced(part, &format!("under `{}`", excerpt(name, 40))));
         }
     }
     Ok(raw)
+}
+
+fn misplaced(part: &str, place: &str) -> String {
+    format!(
+        "this log keeps the request's `{part}` {place}, where a server would not see them; give \
+         the request's own body instead"
+    )
+}
+
+fn is_given(fields: &IndexMap<String, &RawValue>, part: &str) -> bool {
+    let value = fields.get(part).and_then(|raw| serde_json::from_str(raw.get()).ok());
+    value.as_ref().is_some_and(is_a_prompt)
+}
+
+fn is_a_prompt(value: &Value) -> bool {
+    is_filled(value)
+        && value.as_str().is_none_or(|text| text.len() >= LEAST_PROMPT_BYTES || text.contains(' '))
 }
 
 fn is_filled(value: &Value) -> bool {
@@ -127,7 +153,7 @@ fn is_filled(value: &Value) -> bool {
 fn holds(value: &Value, part: &str) -> bool {
     match value {
         Value::Object(fields) => {
-            fields.get(part).is_some_and(is_filled)
+            fields.get(part).is_some_and(is_a_prompt)
                 || fields.values().any(|inner| holds(inner, part))
         }
         Value::String(text) => {

@@ -12,6 +12,8 @@ use crate::text_file;
 
 /// Enough for the deepest prompt allowed, at 16 bytes a token.
 const LIMIT_MIB: u64 = 256;
+const PRIVATE_KEY_MARKS: [&str; 3] =
+    ["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----", "PuTTY-User-Key-File-"];
 
 #[derive(Clone)]
 pub struct Corpus {
@@ -71,7 +73,7 @@ fn read_folder(folder: &Path, enough_bytes: usize) -> String {
     {
         // A project's folder holds pictures and binaries too.
         let Ok(content) = text_file::read(entry.path(), LIMIT_MIB) else { continue };
-        if content.contains("PRIVATE KEY-----") {
+        if PRIVATE_KEY_MARKS.iter().any(|mark| content.contains(mark)) {
             continue;
         }
         own.push_str(&content);

@@ -4,13 +4,13 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 /// No two are alike, so that a weak model is not tested on telling near twins apart.
-const PLACES: &str = "lighthouse bakery observatory greenhouse foundry aquarium monastery windmill \
-    brewery library stadium vineyard theatre pharmacy shipyard chapel laundry museum quarry stable \
-    airfield casino dairy embassy fortress garage hospital igloo jetty kennel laboratory mansion \
-    nursery orchard palace ranch sawmill tavern university villa warehouse zoo armoury barracks \
-    cinema dungeon elevator factory gymnasium hotel island jail kitchen lodge market nightclub \
-    office pyramid restaurant studio tunnel vault workshop yacht attic bunker castle depot farm \
-    gallery hangar inn kiosk lobby mine oasis pantry resort sauna temple";
+const PLACES: &str = "lighthouse bakery observatory greenhouse foundry aquarium monastery windmill brewery library \
+     stadium vineyard theatre pharmacy shipyard chapel laundry museum quarry stable airfield \
+     casino dairy embassy fortress garage hospital igloo jetty kennel laboratory mansion nursery \
+     orchard palace ranch sawmill tavern university villa warehouse zoo armoury barracks cinema \
+     dungeon elevator factory gymnasium hotel island jail kitchen lodge market nightclub office \
+     pyramid restaurant studio tunnel vault workshop yacht attic bunker castle depot farm gallery \
+     hangar inn kiosk lobby mine oasis pantry resort sauna temple";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fact {

@@ -14,7 +14,7 @@ pub const USUAL_BYTES_PER_TOKEN: f64 = 4.0;
 /// Fills the gap when the next character alone would take several tokens.
 const PADDING: [&str; 3] = ["- ", "\n", "."];
 
-pub trait Counter {
+pub trait Tokenizer {
     /// The tokens of a prompt with this text, in its template where that can be seen.
     async fn tokens(&self, text: &str) -> Result<Vec<u32>, Failure>;
 }
@@ -34,7 +34,7 @@ pub struct Fitter<'a, C> {
     last: (String, Vec<u32>),
 }
 
-impl<'a, C: Counter> Fitter<'a, C> {
+impl<'a, C: Tokenizer> Fitter<'a, C> {
     pub fn new(counter: &'a C, document: &'a mut Document, scale: f64) -> Self {
         Self { counter, document, scale, last: Default::default() }
     }
@@ -182,7 +182,7 @@ mod tests {
     /// A vocabulary that spends up to three tokens on one character outside ASCII.
     struct Gpt2;
 
-    impl Counter for Gpt2 {
+    impl Tokenizer for Gpt2 {
         async fn tokens(&self, text: &str) -> Result<Vec<u32>, Failure> {
             Ok(tiktoken_rs::r50k_base_singleton()
                 .encode_ordinary(&format!("user\n{text}\nassistant\n")))

@@ -14,7 +14,7 @@ pub use corpus::Corpus;
 pub use document::{Document, Prompt, THREE_FACTS, TWO_FACTS};
 pub use estimate::{Calibration, estimate_tokens};
 pub use facts::Fact;
-pub use fit::{Counted, Counter, Fitter, USUAL_BYTES_PER_TOKEN};
+pub use fit::{Counted, Fitter, Tokenizer, USUAL_BYTES_PER_TOKEN};
 pub use generate::{Style, question};
 
 pub use quotes::without_quotes;

@@ -74,6 +74,9 @@ pub enum Pattern {
     Replay,
 }
 
+/// The requests of `repeat`, of which the last counts.
+pub const REPEATS: usize = 3;
+
 impl Pattern {
     pub const DEFAULT: [Self; 8] = [
         Self::Repeat,
@@ -95,6 +98,27 @@ impl Pattern {
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// The word for how much of an expected prefix was reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reuse {
+    Unknown,
+    Full,
+    Lost,
+    Rounded,
+    Partial,
+}
+
+impl Reuse {
+    pub fn is_hit(self) -> bool {
+        matches!(self, Self::Full | Self::Rounded)
+    }
+
+    pub fn is_loss(self) -> bool {
+        matches!(self, Self::Lost | Self::Partial)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Pattern, Series};
+use super::{Pattern, Reuse, Series, Subject};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ComparePlan {
@@ -54,7 +54,7 @@ pub struct Side {
     pub had_company: bool,
 }
 
-/// A row of `cache.json` that has a count.
+/// A row of `cache.json` that had something to reuse.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PatternCount {
     pub pattern: Pattern,
@@ -64,10 +64,12 @@ pub struct PatternCount {
     #[serde(default)]
     pub real_depth: Option<u64>,
     pub expected_cache_n: u64,
-    pub missed_tokens: u64,
+    pub missed_tokens: Option<u64>,
     pub missed_seconds: Option<f64>,
     /// From the time taken, where the server has no counter.
     pub inferred: bool,
+    #[serde(default)]
+    pub reuse: Option<Reuse>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
@@ -109,20 +111,4 @@ pub struct Gate {
     pub subject: Subject,
     /// Null for every depth.
     pub depth: Option<u64>,
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Subject {
-    Reuse,
-    Depth,
-    Answers,
-    Decode,
-    Prefill,
-    #[value(alias = "ttft")]
-    FirstToken,
-    /// Decode, prefill and first token.
-    Speed,
 }

@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::VisitId;
 use super::{Dialect, Failure, Sample, Sent, Step, Telemetry, Trial, TrialEnd};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -15,19 +16,10 @@ pub struct Entry {
     pub event: Event,
 }
 
-/// One stay at one server.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-pub struct VisitId {
-    pub variant: usize,
-    pub round: usize,
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event {
-    /// A new epoch: the visit begins, is resumed, or goes on after a restart.
+    /// A new attempt: the visit begins, is resumed, or goes on after a restart.
     Opened,
     /// `log` is a file in the result folder, and `fallback` an index into the variant's fallbacks.
     Launched {
@@ -44,7 +36,7 @@ pub enum Event {
     /// A line per GPU, as nvidia-smi prints it.
     GpuSnapshot {
         stage: usize,
-        moment: Moment,
+        moment: StageEdge,
         gpus: String,
     },
     Telemetry(Telemetry),
@@ -65,7 +57,7 @@ pub enum Event {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Moment {
+pub enum StageEdge {
     Before,
     After,
 }
@@ -76,6 +68,9 @@ pub struct Identity {
     /// A commit or a version.
     pub build: Option<String>,
     pub model: Option<String>,
+    /// The model as its replies name it, which behind an alias is another name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answers_as: Option<String>,
     /// The advertised limit on prompt and reply together.
     pub window: Option<u64>,
     pub trained_window: Option<u64>,
@@ -87,6 +82,12 @@ pub struct Identity {
     #[serde(default)]
     pub cuts_for_others: bool,
     pub slots: Option<u64>,
+    /// A llama.cpp that is known to have `--cache-ram` and `--ctx-checkpoints`.
+    #[serde(default)]
+    pub has_checkpoint_flags: bool,
+    /// Among several streams, one that grows to over this many times its depth loses its prefix.
+    #[serde(default)]
+    pub largest_jump: Option<u64>,
     /// The share of the model in GPU memory, where the server says.
     pub gpu_share: Option<f64>,
     /// Whether the server's tokenizer can be asked.
@@ -101,19 +102,16 @@ pub struct Identity {
 pub enum Note {
     NoGpu {
         reason: String,
+        /// The user named a source or a GPU.
+        #[serde(default)]
+        was_asked_for: bool,
     },
     /// The user's text ended after this many bytes.
-    CorpusExhausted {
-        bytes: usize,
-    },
+    CorpusExhausted { bytes: usize },
     /// Other clients' prompts lie in llama.cpp's other slots. Null where it does not show them.
-    SharedSlots {
-        used_by_others: Option<usize>,
-    },
+    SharedSlots { used_by_others: Option<usize> },
     /// ctxdive itself stood still, so what it was measuring is measured again.
-    Paused {
-        seconds: f64,
-    },
+    Paused { seconds: f64 },
 }
 
 /// A launched server that ended by itself.

@@ -27,7 +27,7 @@ pub struct Folder {
 
 impl Folder {
     pub fn holds_result(path: &Path) -> bool {
-        path.join(RUN).exists()
+        path.join(RUN).exists() && path.join(JOURNAL).exists()
     }
 
     /// `reports` name what will be written there besides the record, its own file and its logs.

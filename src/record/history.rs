@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::{
-    Entry, Event, Failure, FailureKind, Identity, Moment, Note, Run, Sample, ServerExit, Telemetry,
-    Trial, TrialEnd, VisitId,
+    Entry, Event, Failure, FailureKind, Identity, Note, Run, Sample, ServerExit, StageEdge,
+    Telemetry, Trial, TrialEnd, VisitId,
 };
 
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ pub struct Record {
 #[derive(Clone, Debug, Default)]
 pub struct Visit {
     /// How many times it was opened.
-    pub epoch: u32,
+    pub attempt: u32,
     pub identity: Option<Identity>,
     /// The warm-ups and the ladder.
     pub samples: Vec<Sample>,
@@ -31,7 +31,7 @@ pub struct Visit {
     /// The fallback with which its server was last launched.
     pub fallback: Option<usize>,
     pub notes: Vec<Note>,
-    /// By the epoch that each ended.
+    /// By the attempt that each ended.
     pub exits: BTreeMap<u32, ServerExit>,
     pub abandoned: Option<Failure>,
     pub finished: bool,
@@ -47,7 +47,7 @@ impl Record {
         let visit = self.visits.entry(entry.visit).or_default();
         match entry.event {
             Event::Opened => {
-                visit.epoch += 1;
+                visit.attempt += 1;
                 visit.abandoned = None;
                 // An unfinished trial starts again, since its cache and its replies are gone.
                 let ended = |sample: &Sample| {
@@ -62,20 +62,20 @@ impl Record {
             Event::TrialEnded { trial, end } => drop(visit.trials.insert(trial, end)),
             Event::Sample(sample) if sample.probe.is_some() => visit.probes.push(*sample),
             Event::Sample(sample) => visit.samples.push(*sample),
-            Event::GpuSnapshot { stage, moment: Moment::Before, gpus } => {
+            Event::GpuSnapshot { stage, moment: StageEdge::Before, gpus } => {
                 visit.gpu_before.entry(stage).or_insert(gpus);
             }
-            Event::GpuSnapshot { stage, moment: Moment::After, gpus } => {
+            Event::GpuSnapshot { stage, moment: StageEdge::After, gpus } => {
                 visit.gpu_after.insert(stage, gpus);
             }
             Event::Note(note) if !visit.notes.contains(&note) => visit.notes.push(note),
             Event::ServerExited(exit) => {
-                visit.exits.insert(visit.epoch, exit);
+                visit.exits.insert(visit.attempt, exit);
             }
             Event::Abandoned { failure } => visit.abandoned = Some(failure),
             Event::Discarded => {
                 *visit = Visit {
-                    epoch: visit.epoch,
+                    attempt: visit.attempt,
                     identity: visit.identity.take(),
                     fallback: visit.fallback,
                     ..Visit::default()

@@ -45,7 +45,8 @@ impl Plan {
         let interval_s = self.telemetry.interval_s;
         ensure!(
             (0.01..=10.0).contains(&interval_s),
-            "the telemetry interval must be from 10ms to 10s, not {interval_s}s; write it like 100ms"
+            "the telemetry interval must be from 10ms to 10s, not {interval_s}s; write it like \
+             100ms"
         );
         ensure!(
             self.telemetry.source != TelemetrySource::Command(Vec::new()),

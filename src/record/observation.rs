@@ -1,7 +1,9 @@
-//! A measured value, ours or imported, in the one shape that statistics and comparisons see.
+//! A measured value, ours or imported, as a comparison stores it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::Metric;
 
 /// From the most direct to the least.
 #[derive(
@@ -14,45 +16,6 @@ pub enum Source {
     Inferred,
     /// Another tool's own figure, without the raw numbers to compute it our way.
     Reported,
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Metric {
-    DecodeTps,
-    /// A few hundred tokens on top of a cached prefix.
-    PrefillTps,
-    /// A whole prompt from nothing, which is a different job.
-    ColdPrefillTps,
-    /// From one stage's depth to the next.
-    ClimbTps,
-    TtftS,
-    ColdTtftS,
-    /// The depth that the stage reached.
-    Depth,
-    ReusedTokens,
-    MissedTokens,
-    DraftAcceptRate,
-    /// The share of checked answers that were right.
-    CorrectAnswers,
-    PeakGpuMemoryMib,
-    EnergyJ,
-    CpuSeconds,
-    PeakRssMib,
-    DiskReadBytes,
-    /// The tokens computed by the requests behind `PrefillTps` and `TtftS`.
-    PrefillTokens,
-    /// What recomputing `MissedTokens` took.
-    MissedSeconds,
-    /// The least that a sample after the climb missed. It shows a loss even on a ladder's first stage.
-    SampleMissedTokens,
-    SampleMissedSeconds,
-    /// The deepest prompt that worked in a whole visit, filed under the depth that it set out for.
-    DeepestDepth,
-    /// The share of right answers in the short control, filed under depth 0.
-    ControlAnswers,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CachePlan, ComparePlan, SweepPlan, TelemetryPlan, VisitId};
+use super::{CachePlan, ComparePlan, SweepPlan, TelemetryPlan};
 
 /// Raise this, and add a migration, when a stored field changes its name or meaning.
 pub const FORMAT_VERSION: u32 = 1;
@@ -276,8 +276,19 @@ pub enum Api {
 pub struct Expect {
     pub min_depth: Option<u64>,
     pub min_reuse: Option<f64>,
-    pub min_decode_tps: Option<f64>,
+    /// Limits on metrics, by keys such as `min_decode_tps`.
+    #[serde(flatten)]
+    pub of_metrics: BTreeMap<String, Option<f64>>,
     pub min_recall: Option<f64>,
     /// Cache patterns that must keep their cache, besides those that always must.
     pub patterns: Vec<super::Pattern>,
+}
+
+/// One stay at one server.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+pub struct VisitId {
+    pub variant: usize,
+    pub round: usize,
 }

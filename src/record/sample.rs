@@ -84,8 +84,9 @@ pub struct Sent {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
     pub step: Step,
-    /// Counts restarts and resumes within the visit. No cache outlives an epoch.
-    pub epoch: u32,
+    /// Counts restarts and resumes within the visit. No cache outlives an attempt.
+    #[serde(rename = "epoch")]
+    pub attempt: u32,
     pub sent: Sent,
     pub started_at: DateTime<Utc>,
     pub wall_s: f64,
@@ -163,6 +164,9 @@ pub struct Reply {
     /// With several streams: what this one made while all of them were decoding.
     pub overlap: Option<Overlap>,
     pub reasoned: bool,
+    /// It ended before any text.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_empty: bool,
     /// The share of the text that repeats earlier text of the same reply.
     pub repetition: f64,
     /// What the server claimed that cannot be true, and that is therefore null above.
@@ -174,6 +178,7 @@ pub struct Reply {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Untrue {
     Count { counted: u64, allowed: u64, chunks: u64 },
+    PromptCount { counted: u64, chars: u64 },
     Time { claimed_s: f64, waited_s: f64 },
 }
 
@@ -221,6 +226,16 @@ pub struct ClientClock {
     pub burst: bool,
     /// Many tokens were made before any was shown, so the first to come was not the first made.
     pub late_start: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gaps: Option<Gaps>,
+}
+
+/// Between the arrivals of a reply's text, each of which may hold several tokens.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Gaps {
+    pub median_s: f64,
+    pub p99_s: f64,
+    pub longest_s: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

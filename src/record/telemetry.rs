@@ -65,7 +65,7 @@ impl TelemetrySource {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Telemetry {
-    /// Once in each epoch.
+    /// Once in each attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub devices: Option<Devices>,
     /// Only if the GPUs were busy at first: their state once loading had had time to die down.

@@ -2,24 +2,25 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::Result;
-
-use super::Report;
 use super::page::{self, Page, Table, marked};
-use crate::analysis::Kind;
-use crate::analysis::cache::{CacheResult, CacheRow, CacheStatus, Fork, Rounding};
+use super::words::{cache_headline, said_once};
+use crate::judge::cache::{CacheResult, PatternRow};
+use crate::judge::findings::Caching;
+use crate::judge::findings::Written;
+use crate::judge::{Finding, Kind};
+use crate::measure::patterns::{CacheStatus, Fork};
+use crate::measure::reuse::Rounding;
 use crate::record::{Pattern, Record};
 use crate::text::{duration, figure, grouped, short_depth, word};
 
 /// A long replay shows only its costliest requests. `cache.json` has them all.
 const MOST_REPLAYED: usize = 24;
 
-pub fn report(record: &Record) -> Result<Report> {
-    let result = CacheResult::of(record);
+pub fn page(record: &Record, result: &CacheResult) -> Page {
     let server = record.visits.values().find_map(|visit| visit.identity.as_ref());
     let (rows, left_out) = shown(&result.rows);
     let several_depths = record.run.plan.cache.as_ref().is_some_and(|cache| cache.depths.len() > 1);
-    let label = |row: &CacheRow| match several_depths && row.pattern != Pattern::Replay {
+    let label = |row: &PatternRow| match several_depths && row.pattern != Pattern::Replay {
         true => format!("{} at {}", name(row), short_depth(row.depth)),
         false => name(row),
     };
@@ -29,30 +30,27 @@ pub fn report(record: &Record) -> Result<Report> {
         .iter()
         .flat_map(|row| row.findings.iter().map(move |finding| (row, finding)))
         .map(|(row, finding)| {
-            let change = row.difference.as_ref().filter(|_| {
-                matches!(
-                    finding.kind,
-                    Kind::ClientChanged | Kind::TemplateChanged | Kind::Retokenized
-                )
-            });
-            let shown = change.map_or(finding, |change| {
-                *first_of.entry((row.pattern, finding.kind, &change.place)).or_insert(finding)
-            });
+            let shown = match finding {
+                Finding::Caching(Caching::Changed { difference, .. }) => *first_of
+                    .entry((row.pattern, finding.kind(), finding.level(), &difference.place))
+                    .or_insert(finding),
+                _ => finding,
+            };
             // A missed limit names its pattern, which may have no row.
-            let is_its_own = finding.kind.is_about_its_row() && finding.kind != Kind::Expectation;
-            ((server.is_some() && is_its_own).then(|| label(row)), shown)
+            let is_its_own =
+                finding.kind().is_about_its_row() && finding.kind() != Kind::Expectation;
+            ((server.is_some() && is_its_own).then(|| label(row)), Written::of(shown))
         });
     let forks = rows.iter().filter_map(|row| row.fork.as_ref()).map(fork_table);
-    let page = Page {
-        verdict: result.headline.clone(),
+    Page {
+        verdict: cache_headline(result),
         subjects: Vec::from_iter(server.map(page::describe)),
         tables: server.map(|_| table(&rows, left_out)).into_iter().chain(forks).collect(),
-        findings: page::findings(labelled),
-    };
-    Report::new(record.run.plan.command, &result.rows, page, result.outcome)
+        findings: said_once(labelled),
+    }
 }
 
-fn shown(rows: &[CacheRow]) -> (Vec<&CacheRow>, usize) {
+fn shown(rows: &[PatternRow]) -> (Vec<&PatternRow>, usize) {
     let mut replayed: Vec<_> =
         (0..rows.len()).filter(|&index| rows[index].pattern == Pattern::Replay).skip(1).collect();
     replayed.sort_by_key(|&index| {
@@ -73,12 +71,12 @@ fn shown(rows: &[CacheRow]) -> (Vec<&CacheRow>, usize) {
     )
 }
 
-fn name(row: &CacheRow) -> String {
+fn name(row: &PatternRow) -> String {
     row.pattern.with_case(row.case.as_deref())
 }
 
-fn table(rows: &[&CacheRow], left_out: usize) -> Table {
-    let expects = |row: &CacheRow| row.expected_cache_n > Some(0);
+fn table(rows: &[&PatternRow], left_out: usize) -> Table {
+    let expects = |row: &PatternRow| row.expected_cache_n > Some(0);
     let mut table = Table::default();
     table.add("pattern", "", rows, |row| Some(name(row)));
     table.add("depth", "tokens", rows, |row| row.effective_depth.map(grouped));
@@ -89,7 +87,8 @@ fn table(rows: &[&CacheRow], left_out: usize) -> Table {
     table
         .add("lost", "tokens", rows, |row| row.missed_tokens.filter(|_| expects(row)).map(grouped));
     table.add("lost", "time", rows, |row| {
-        row.missed_seconds.filter(|&seconds| seconds >= 0.0005).map(duration)
+        let seconds = row.missed_seconds.filter(|&seconds| seconds >= 0.0005)?;
+        Some(marked(duration(seconds), row.missed.map(|missed| missed.source)))
     });
     if table.add("reply", "lost", rows, |row| {
         Some(format!("{}/{}", row.reply_missed_tokens?, row.reply_tokens?))
@@ -109,7 +108,7 @@ fn table(rows: &[&CacheRow], left_out: usize) -> Table {
         Some(Rounding::Checkpoint(_)) => Some("checkpoint".into()),
         None => row.blame.map(word),
     });
-    table.explain_inferred();
+    table.explain_marks();
     if left_out > 0 {
         table.notes.push(format!(
             "cache.json has {} more requests, which lost no more than these.",
@@ -136,7 +135,11 @@ fn fork_table(fork: &Fork) -> Table {
     table.add("waiting", "", &ways, |(_, phases)| phases.waiting.map(duration));
     table.add("prefill", "", &ways, |(_, phases)| phases.prefill.map(duration));
     table.add("decode", "", &ways, |(_, phases)| phases.decode.map(duration));
-    table.notes.push("Medians, summed over the suffixes: from nothing, from the cached prefix, and with only a tail left.".into());
+    table.notes.push(
+        "Medians, summed over the suffixes: from nothing, from the cached prefix, and with only a \
+         tail left."
+            .into(),
+    );
     table.notes.extend(fork.winners_match.zip(fork.max_probability_delta).map(|(same, delta)| {
         format!(
             "{} first tokens win, and probabilities differ by at most {}.",

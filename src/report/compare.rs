@@ -1,38 +1,33 @@
 //! The report of `ctxdive compare`.
 
-use anyhow::{Context, Result};
-
-use super::Report;
 use super::page::{Page, Table, marked};
-use crate::analysis::compare::{Change, Comparison, Values, Word, about, signed_percent};
-use crate::record::{Metric, Record, Side};
-use crate::text::{counted, excerpt, figure, grouped, percent, short_depth};
+use super::words::{aspect, comparison_headline, of_sides, signed_percent};
+use crate::judge::Finding;
+use crate::judge::compare::{Change, Comparison, Lead, Placed, SideValues, Word};
+use crate::judge::findings::{Remark, Versus};
+use crate::record::{Side, Unit};
+use crate::text::{counted, excerpt, figure, in_unit, percent, short_depth};
 
-pub fn report(record: &Record) -> Result<Report> {
-    let result = Comparison::of(record)
-        .context("run.json is damaged: its sides are not those of its plan")?;
-    Report::new(record.run.plan.command, &result, page(&result), result.outcome)
-}
-
-fn page(result: &Comparison) -> Page {
+pub fn page(result: &Comparison) -> Page {
     let mut tables = Vec::new();
     for rows in result.changes.chunk_by(|a, b| a.side == b.side) {
-        let (counts, measured): (Vec<_>, Vec<_>) = rows.iter().partition(|row| is_count(row));
+        let (counts, measured): (Vec<_>, Vec<_>) =
+            rows.iter().partition(|row| !row.metric.definition().has_interval);
         let decides = |row: &&Change| row.gated && matches!(row.word, Word::Worse | Word::Better);
         let (changed, counts): (Vec<_>, Vec<_>) = counts.into_iter().partition(decides);
         let (speeds, costs): (Vec<_>, Vec<_>) =
-            measured.into_iter().partition(|row| row.is_speed());
+            measured.into_iter().partition(|row| row.metric.is_speed());
         let heading = format!("{} against {}", rows[0].side, result.sides[0].series.name);
         // In this order, what a pasted report does not fold away is what the verdict rests on.
         let own = [
             table_of_counts("Counts that changed", &changed),
             table_of_measurements("Speed", &speeds, result),
             table_of_counts(if changed.is_empty() { "Counts" } else { "Other counts" }, &counts),
-            table_of_measurements("Cost", &costs, result),
+            table_of_measurements("Other", &costs, result),
         ];
         for mut table in own.into_iter().filter(|table| !table.columns.is_empty()) {
             table.title = format!("{}: {heading}", table.title);
-            table.explain_inferred();
+            table.explain_marks();
             if table.has_mark('(') {
                 table.notes.push("A word in brackets does not count towards the verdict.".into());
             }
@@ -40,12 +35,19 @@ fn page(result: &Comparison) -> Page {
         }
     }
     // The headline has said the gravest already.
-    let is_news = |message: &&String| {
-        !result.headline.contains(message.split(". ").next().unwrap_or(message))
+    let is_news = |placed: &&Placed| match (&placed.finding, &result.headline.lead) {
+        (
+            Finding::Versus(Versus::Rows {
+                gravest,
+                remark: Remark::Worse | Remark::Better | Remark::Wavers,
+                ..
+            }),
+            Lead::Worse(lead) | Lead::Better(lead) | Lead::Wavers(lead),
+        ) => !gravest.is_same_row(lead),
+        _ => true,
     };
-    let messages = result.findings.iter().map(|finding| &finding.message);
     Page {
-        verdict: result.headline.clone(),
+        verdict: comparison_headline(&result.headline),
         subjects: result
             .sides
             .iter()
@@ -53,14 +55,18 @@ fn page(result: &Comparison) -> Page {
             .map(|(at, side)| subject(result, at, side))
             .collect(),
         tables,
-        findings: messages.filter(is_news).cloned().collect(),
+        findings: of_sides(result.findings.0.iter().filter(is_news)),
     }
 }
 
 /// A side, by what sets it apart from the others.
 fn subject(result: &Comparison, at: usize, side: &Side) -> String {
     let own = result.differences.iter().filter_map(|difference| {
-        Some(format!("{} {}", difference.name(), excerpt(difference.values[at].as_ref()?, 300)))
+        Some(format!(
+            "{} {}",
+            aspect(difference.aspect),
+            excerpt(difference.values[at].as_ref()?, 300)
+        ))
     });
     let name = format!("{}{}", side.series.name, if at == 0 { " (baseline)" } else { "" });
     match own.collect::<Vec<_>>().join("; ") {
@@ -74,14 +80,6 @@ fn subject(result: &Comparison, at: usize, side: &Side) -> String {
         }
         _ => format!("{name}: no difference seen in build, model or settings"),
     }
-}
-
-fn is_count(row: &Change) -> bool {
-    use Metric::*;
-    matches!(
-        row.metric,
-        DeepestDepth | MissedTokens | SampleMissedTokens | CorrectAnswers | ControlAnswers
-    )
 }
 
 fn table_of_counts(title: &str, rows: &[&Change]) -> Table {
@@ -102,11 +100,12 @@ fn table_of_measurements(title: &str, rows: &[&Change], result: &Comparison) -> 
         Some(format!("{} to {}", signed_percent(interval.low), signed_percent(interval.high)))
     });
     table.add("", "", &rows, |row| Some(word(row)));
-    let visits = |values: fn(&Change) -> &Values| {
+    let visits = |values: fn(&Change) -> &SideValues| {
         counted(rows.iter().map(|row| values(row).summary.n).max().unwrap_or(0), "visit")
     };
     table.notes.push(format!(
-        "Geometric means over up to {} to the baseline and {} to this side. Worse and better mean that the whole interval lies beyond {}.",
+        "Geometric means over up to {} to the baseline and {} to this side. Worse and better mean \
+         that the whole interval lies beyond {}.",
         visits(|row| &row.baseline),
         visits(|row| &row.candidate),
         signed_percent(result.tolerance).replace('+', "±")
@@ -114,20 +113,20 @@ fn table_of_measurements(title: &str, rows: &[&Change], result: &Comparison) -> 
     Table { title: title.into(), ..table }
 }
 
-fn values(rows: &[&Change], typical: fn(&Values) -> f64) -> Table {
-    let cell = |row: &Change, values: &Values| {
-        let shown = match about(row.metric).unit {
-            "right" => percent(values.summary.mean),
-            "taken" => percent(typical(values)),
-            "tokens" | "bytes" => grouped(typical(values).round() as u64),
-            _ => figure(typical(values)),
+fn values(rows: &[&Change], typical: fn(&SideValues) -> f64) -> Table {
+    let cell = |row: &Change, values: &SideValues| {
+        let about = row.metric.definition();
+        let shown = match about.unit {
+            Unit::Share(_) if !about.has_interval => percent(values.summary.mean),
+            Unit::Seconds => figure(typical(values)),
+            unit => in_unit(typical(values), unit),
         };
         Some(marked(shown, Some(values.source)))
     };
     let mut table = Table::default();
     table.add("metric", "", rows, |row| Some(excerpt(&row.name(), 36)));
     table.add("depth", "", rows, |row| row.shown_depth().map(short_depth));
-    table.add("unit", "", rows, |row| Some(about(row.metric).unit.into()));
+    table.add("unit", "", rows, |row| Some(row.metric.definition().unit.symbol().into()));
     table.add("baseline", "", rows, |row| cell(row, &row.baseline));
     table.add("this side", "", rows, |row| cell(row, &row.candidate));
     table

@@ -1,6 +1,6 @@
 //! What a reader needs to repeat a run: the server, the machine and the command.
 
-use crate::analysis::usage;
+use crate::measure::usage;
 use crate::record::{Command, Devices, Record, Run, Variant, Visit};
 use crate::text::{grouped, shell_line};
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Output;
+use super::output::Deliverable;
 use super::page::{Page, Table};
 use crate::record::{CachePlan, Pattern, Plan, PlannedSide, SAMPLE_TOKENS, Target, Trial, Variant};
 use crate::text::{counted, grouped, shell_line, short_depth, short_target};
@@ -13,7 +13,7 @@ const WARM_UP_INPUT_TOKENS: u64 = 3 * WARM_UP_TOKENS;
 const RECALL_QUESTIONS: u64 = 3;
 
 #[derive(Default)]
-struct Cost {
+struct Spend {
     name: String,
     /// Whole prompts, cached or not, which is what an API bills. Unknown for `max` and for captured requests.
     input: Option<u64>,
@@ -24,8 +24,8 @@ struct Cost {
 }
 
 struct Costs {
-    stages: Vec<Cost>,
-    trials: Vec<Cost>,
+    stages: Vec<Spend>,
+    trials: Vec<Spend>,
 }
 
 impl Costs {
@@ -43,14 +43,14 @@ impl Costs {
         server: &Variant,
         rounds: usize,
         warm_up: u64,
-        of: fn(&Cost) -> Option<u64>,
+        of: fn(&Spend) -> Option<u64>,
     ) -> u64 {
-        let sum = |costs: &[Cost]| costs.iter().filter_map(of).sum::<u64>();
+        let sum = |costs: &[Spend]| costs.iter().filter_map(of).sum::<u64>();
         let visit = warm_up + server.concurrency as u64 * sum(&self.stages);
         visit.saturating_mul(rounds as u64).saturating_add(sum(&self.trials))
     }
 
-    fn unknown(&self) -> Option<&Cost> {
+    fn unknown(&self) -> Option<&Spend> {
         self.stages.iter().chain(&self.trials).find(|cost| cost.input.is_none())
     }
 }
@@ -58,12 +58,12 @@ impl Costs {
 /// With recall, and with every round that a comparison may add.
 pub fn most_input_tokens(plan: &Plan, server: &Variant) -> Option<u64> {
     let rounds = plan.compare.as_ref().map_or(plan.rounds, |compare| compare.max_rounds);
-    let (costs, all) = (Costs::of(plan), |cost: &Cost| Some(cost.input? + cost.recall_input));
+    let (costs, all) = (Costs::of(plan), |cost: &Spend| Some(cost.input? + cost.recall_input));
     costs.unknown().is_none().then(|| costs.total(server, rounds, WARM_UP_INPUT_TOKENS, all))
 }
 
 /// `plan` must be free of secrets.
-pub fn of(plan: &Plan) -> Output {
+pub fn of(plan: &Plan) -> Deliverable {
     let costs = Costs::of(plan);
     let total = |warm_up, of| {
         let each = plan.variants.iter().map(|server| costs.total(server, plan.rounds, warm_up, of));
@@ -99,7 +99,8 @@ pub fn of(plan: &Plan) -> Output {
     ];
     let page = Page {
         verdict: format!(
-            "Would prefill about {} tokens if the cache works, and generate {}{}. An API would bill about {} input tokens, since each request sends its whole prompt.{}",
+            "Would prefill about {} tokens if the cache works, and generate {}{}. An API would \
+             bill about {} input tokens, since each request sends its whole prompt.{}",
             grouped(prefill),
             grouped(output),
             unknown.unwrap_or_default(),
@@ -117,10 +118,10 @@ pub fn of(plan: &Plan) -> Output {
         "recall_input_tokens": recall,
         "plan": plan,
     }]);
-    Output::of_page(page, data)
+    Deliverable::of_page(page, data)
 }
 
-fn table(heading: &'static str, costs: &[Cost], note: String) -> Option<Table> {
+fn table(heading: &'static str, costs: &[Spend], note: String) -> Option<Table> {
     let mut table = Table { notes: vec![note], ..Table::default() };
     table.add(heading, "", costs, |cost| Some(cost.name.clone())).then_some(())?;
     table.add("input", "tokens", costs, |cost| cost.input.map(grouped));
@@ -129,7 +130,7 @@ fn table(heading: &'static str, costs: &[Cost], note: String) -> Option<Table> {
     Some(table)
 }
 
-fn stage_costs(plan: &Plan) -> Vec<Cost> {
+fn stage_costs(plan: &Plan) -> Vec<Spend> {
     let (ladder, mut depth) = (&plan.ladder, 0);
     let samples = ladder.samples as u64;
     let cost = |(index, &target): (usize, &Target)| {
@@ -144,7 +145,7 @@ fn stage_costs(plan: &Plan) -> Vec<Cost> {
         let is_first_deep = depth < 4096 && top > Some(4096);
         let approach = top.filter(|_| is_first_deep).map_or(0, |top| (top / 4).max(4096));
         let new = top.map(|top| top - std::mem::replace(&mut depth, top));
-        Cost {
+        Spend {
             name: short_target(target.tokens()),
             input: timed.map(|tokens| tokens + approach),
             recall_input: top
@@ -158,7 +159,7 @@ fn stage_costs(plan: &Plan) -> Vec<Cost> {
 }
 
 /// Leaves out questions and short replies, which are small beside any depth worth testing.
-fn trial_costs(plan: &CachePlan, samples: u64) -> Vec<Cost> {
+fn trial_costs(plan: &CachePlan, samples: u64) -> Vec<Spend> {
     let mut filled = None;
     let cost = |Trial { pattern, depth }| {
         let shares_a_context = pattern <= Pattern::Switch;
@@ -179,10 +180,10 @@ fn trial_costs(plan: &CachePlan, samples: u64) -> Vec<Cost> {
                         * plan.suffix_lengths.iter().map(|suffix| depth + 3 * suffix).sum::<u64>(),
             ),
             Pattern::Restore => (4, 3 * depth),
-            Pattern::Replay => return Cost { name: pattern.to_string(), ..Cost::default() },
+            Pattern::Replay => return Spend { name: pattern.to_string(), ..Spend::default() },
         };
         let output = (pattern == Pattern::Regenerate).then_some(plan.regenerate_tokens);
-        Cost {
+        Spend {
             name: format!("{pattern} at {}", short_depth(depth)),
             input: Some(fill + requests * depth),
             recall_input: 0,

@@ -1,127 +1,94 @@
 //! The page for `ctxdive run`.
 
+use super::columns;
 use super::page::{self, Page, Table, marked};
-use crate::analysis::Kind;
-use crate::analysis::rates::Spread;
-use crate::analysis::reuse::Reuse;
-use crate::analysis::run::RunResult;
-use crate::analysis::stage::{StageRow, Status};
-use crate::analysis::usage::Usage;
-use crate::record::Record;
-use crate::text::{duration, figure, grouped, percent, short_target, word};
+use super::words::{run_headline, said_once};
+use crate::judge::Kind;
+use crate::judge::findings::Written;
+use crate::judge::ladder::Row;
+use crate::judge::run::RunResult;
+use crate::measure::ladder::Status;
+use crate::measure::usage::Usage;
+use crate::prompt::Style;
+use crate::record::{Metric, Record, Reuse};
+use crate::text::{grouped, short_target, word};
 
-pub fn report(record: &Record) -> anyhow::Result<super::Report> {
-    let result = RunResult::of(record);
-    super::Report::new(record.run.plan.command, &result.rows, page(record, &result), result.outcome)
-}
-
-fn page(record: &Record, result: &RunResult) -> Page {
-    let rounds = record.run.plan.rounds;
-    let label = |row: &StageRow| {
+pub fn page(record: &Record, result: &RunResult) -> Page {
+    let plan = &record.run.plan;
+    let label = |row: &Row| {
         let target = short_target(row.target_tokens);
-        if rounds > 1 { format!("{target} #{}", row.round + 1) } else { target }
+        if plan.rounds > 1 { format!("{target} #{}", row.round + 1) } else { target }
     };
     let server = record.visits.values().find_map(|visit| visit.identity.as_ref());
     let labelled = result.rows.iter().flat_map(|row| {
         row.findings.iter().map(move |finding| {
-            ((server.is_some() && finding.kind.is_about_its_row()).then(|| label(row)), finding)
+            (
+                (server.is_some() && finding.kind().is_about_its_row()).then(|| label(row)),
+                Written::of(finding),
+            )
         })
     });
     Page {
-        verdict: result.headline.clone(),
+        verdict: run_headline(result.summary.as_ref()),
         subjects: Vec::from_iter(server.map(page::describe)),
-        tables: Vec::from_iter(server.map(|_| table(&result.rows, &label))),
-        findings: page::findings(labelled),
+        tables: Vec::from_iter(server.map(|_| table(&result.rows, &label, &plan.ladder.corpus))),
+        findings: said_once(labelled),
     }
 }
 
-fn table(rows: &[StageRow], label: &dyn Fn(&StageRow) -> String) -> Table {
-    let rate = |spread: Option<Spread>| {
-        spread.map(|spread| marked(figure(spread.median), Some(spread.source)))
-    };
-    let climb =
-        |row: &StageRow| row.climb_tps().map(|rate| marked(figure(rate.value), Some(rate.source)));
-    let time = |spread: Option<Spread>| spread.map(|spread| duration(spread.median));
+fn table(rows: &[Row], label: &dyn Fn(&Row) -> String, corpus: &str) -> Table {
+    let get = |row: &Row, metric| row.measurements.get(metric);
     let mut table = Table::default();
     table.add("target", "", rows, |row| Some(label(row)));
     table.add("depth", "tokens", rows, depth);
     table.add("reused", "tokens", rows, reused);
-    table.add("missed", "tokens", rows, |row| {
-        row.missed_tokens.filter(|_| row.expected_cache_n > Some(0)).map(grouped)
-    });
-    if table.add("cold prefill", "tok/s", rows, |row| rate(row.cold_prefill_tps)) {
-        table.notes.push("Prefill and first token are for the whole prompt, from nothing.".into());
-    } else if table.add("climb", "tok/s", rows, climb) {
-        table.notes.push("Climb is the prefill on the way up to the depth.".into());
-    }
-    table.add("prefill", "tok/s", rows, |row| rate(row.prefill_tps));
-    table.add("decode", "tok/s", rows, |row| rate(row.decode_tps));
-    table.add("total", "tok/s", rows, |row| rate(row.concurrency.as_ref()?.total_tps));
-    let together = || rows.iter().filter_map(|row| row.concurrency.as_ref());
-    if together().any(|all| all.total_tps.is_some() || all.climb_tps.is_some()) {
-        table.notes.push("Decode is for each stream and total for all, while all of them decode. Climb and prefill are for all, until the last one's first token.".into());
-    }
-    table.add("first", "token", rows, |row| time(row.ttft_s.or(row.cold_ttft_s)));
-    table.add("drafts", "taken", rows, drafts);
+    columns::add(&mut table, rows, |_| true, get);
     table.add("recall", "", rows, |row| {
-        row.recall
-            .filter(|recall| recall.count(None) < 3)
-            .map(|recall| format!("{}/{}", recall.count(Some(true)), 3 - recall.count(None)))
+        let recall = row.recall.filter(|recall| recall.count(None) < 3)?;
+        Some(format!("{}/{}", recall.count(Some(true)), 3 - recall.count(None)))
     });
     table.add("GPU", "peak", rows, |row| gpu(row.usage.as_ref()?));
-    let computed = || rows.iter().filter_map(|row| row.prefill_tps.or(row.ttft_s)?.tokens);
-    if let Some((least, most)) = computed().min().zip(computed().max()) {
-        let tokens = if least == most {
-            grouped(most)
-        } else {
-            format!("{} to {}", grouped(least), grouped(most))
-        };
-        let each = if together().next().is_some() { " in each stream" } else { "" };
-        table.notes.push(format!(
-            "Prefill and first token are for {tokens} tokens computed at the depth{each}."
-        ));
+    if rows.iter().any(|row| get(row, Metric::DraftAcceptRate).is_some()) {
+        table.notes.push(drafts_note(corpus, rows.iter().any(|row| row.has(Kind::Looping))));
     }
-    table.explain_inferred();
+    columns::explain(&mut table, rows, get);
     table
 }
 
-fn depth(row: &StageRow) -> Option<String> {
-    match row.status {
-        Status::Ok => {
-            Some(row.effective_depth.map_or("unknown".into(), |depth| {
-                marked(grouped(depth), row.sources.effective_depth)
-            }))
-        }
-        other => Some(word(other)),
-    }
+pub fn drafts_note(corpus: &str, loops: bool) -> String {
+    let text =
+        Style::from_name(corpus).map_or("your own".into(), |_| format!("generated {corpus}"));
+    let flattered = if loops { ", and a reply that loops flatters them" } else { "" };
+    format!("Drafts depend on the text, which is {text}{flattered}.")
 }
 
-fn reused(row: &StageRow) -> Option<String> {
-    let shown = match (row.cache_n, row.reuse) {
-        (_, Some(Reuse::Unknown)) => "unknown".into(),
-        (Some(cached), _) => grouped(cached),
-        (None, reuse) => match reuse? {
+fn depth(row: &Row) -> Option<String> {
+    Some(match (row.status, row.measurements.get(Metric::Depth)) {
+        (_, Some(depth)) => columns::cell(Metric::Depth, depth),
+        (Status::Ok, None) => "unknown".into(),
+        (other, None) => word(other),
+    })
+}
+
+fn reused(row: &Row) -> Option<String> {
+    let in_words = || {
+        row.reuse.map(|reuse| match reuse {
             Reuse::Full => "all",
             Reuse::Rounded => "most",
             Reuse::Partial => "some",
-            _ => "none",
-        }
-        .into(),
+            Reuse::Lost => "none",
+            Reuse::Unknown => "unknown",
+        })
     };
-    Some(marked(shown, row.sources.reuse))
-}
-
-fn drafts(row: &StageRow) -> Option<String> {
-    let looping = row.findings.iter().any(|finding| finding.kind == Kind::Looping);
-    row.draft_accept_rate.map(|share| percent(share) + if looping { " loop" } else { "" })
+    Some(marked(
+        row.cache_n.map(grouped).or_else(|| in_words().map(str::to_owned))?,
+        row.sources.reuse,
+    ))
 }
 
 /// Peaks, since a snapshot between stages misses the load.
 fn gpu(usage: &Usage) -> Option<String> {
     let memory = usage.peak_gpu_memory_mib.map(|mib| format!("{:.1} GiB", mib / 1024.0));
-    let parts: Vec<_> = [memory, usage.peak_power_w.map(|watts| format!("{watts:.0} W"))]
-        .into_iter()
-        .flatten()
-        .collect();
-    Some(parts.join(" ")).filter(|text| !text.is_empty())
+    let power = usage.peak_power_w.map(|watts| format!("{watts:.0} W"));
+    [memory, power].into_iter().flatten().reduce(|memory, power| format!("{memory} {power}"))
 }

@@ -7,6 +7,7 @@ use regex::Regex;
 use super::details::Details;
 use super::page::{Page, Table, shortened};
 use super::privacy::Privacy;
+use crate::judge::findings::Written;
 
 const SCREEN_ROWS: usize = 24;
 const SCREEN_FINDINGS: usize = 6;
@@ -49,7 +50,7 @@ impl Markdown<'_> {
         blocks.push(fold(&format!("{rows}{more} rows"), &tables.join("\n\n")));
 
         let (shown, folded) = page.findings.split_at(page.findings.len().min(SCREEN_FINDINGS));
-        let bullet = |finding: &String| format!("- {}", self.text(finding));
+        let bullet = |said: &Written| format!("- {}", self.text(&said.message));
         blocks.push(shown.iter().map(bullet).collect::<Vec<_>>().join("\n"));
         let findings = self.capped(folded.iter().map(bullet), "findings");
         blocks.push(fold(&format!("More findings ({})", folded.len()), &findings.join("\n")));

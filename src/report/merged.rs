@@ -6,24 +6,33 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::data::Data;
 use super::details::{self, Details};
-use super::document::{Document, Section};
-use super::figures::{self, Measured};
+use super::document::{Paper, Section};
+use super::figures::{self, Named};
+use super::output::Deliverable;
+use super::page::Page;
 use super::privacy::Privacy;
-use super::{Data, Output, Page, Report, imported, sweep};
-use crate::analysis::curve::Curve;
-use crate::analysis::run::RunResult;
-use crate::analysis::sweep::{Ranking, Set, has_ended, rows as sweep_rows};
+use super::result::Report;
+use super::{imported, sweep};
 use crate::import::{Content, Imported, Input, Shape};
-use crate::record::{Command, Record, Shard};
+use crate::judge::Judged;
+use crate::judge::cache::CacheResult;
+use crate::judge::findings::Written;
+use crate::judge::run::RunResult;
+use crate::judge::sweep::{Ranking, Set};
+use crate::measure::curve::Curve;
+use crate::record::Shard;
 
 /// The inputs, sorted by what can be drawn together.
 #[derive(Default)]
 struct Kinds<'a> {
-    depths: Together<'a>,
+    depths: Members,
+    runs: Vec<(Named<'a>, &'a RunResult)>,
     curves: Vec<Curve>,
-    caches: Together<'a>,
-    sweeps: Together<'a>,
+    caches: Members,
+    cache_tests: Vec<(Named<'a>, &'a CacheResult)>,
+    sweeps: Members,
     sets: Vec<Set>,
     shards: Vec<Shard>,
     alone: Vec<Section>,
@@ -32,17 +41,16 @@ struct Kinds<'a> {
 
 /// What each member of a group brings to its section.
 #[derive(Default)]
-struct Together<'a> {
+struct Members {
     names: Vec<String>,
-    measured: Vec<Measured<'a>>,
     subjects: Vec<String>,
     /// Each after the name of what it is about.
-    findings: Vec<(String, String)>,
+    findings: Vec<(String, Written)>,
     details: Vec<Details>,
 }
 
 /// `labelled` says that the names are the user's own.
-pub fn of(mut inputs: Vec<Input>, labelled: bool) -> Result<Output> {
+pub fn of(mut inputs: Vec<Input>, labelled: bool) -> Result<Deliverable> {
     let facts = inputs.iter().flat_map(|input| match &input.content {
         Content::File(file) => file.facts.as_slice(),
         Content::Result(_) => &[],
@@ -52,20 +60,26 @@ pub fn of(mut inputs: Vec<Input>, labelled: bool) -> Result<Output> {
     let privacy = Privacy::of(inputs.iter().filter_map(Input::record), &models);
     hide_in_names(&mut inputs, &privacy);
     if let [Input { name, content: Content::Result(record) }] = inputs.as_slice() {
-        let mut report = Report::of(record)?;
-        report.page.subjects.splice(0..0, labelled.then(|| name.clone()));
-        return Ok(Output::of_result(record, report));
+        let mut output = Deliverable::of_result(&Report::of(record))?;
+        output.document.sections[0].page.subjects.splice(0..0, labelled.then(|| name.clone()));
+        return Ok(output);
     }
+    let reports: Vec<_> = inputs.iter().map(|input| input.record().map(Report::of)).collect();
     let mut kinds = Kinds::default();
-    for Input { name, content } in &inputs {
-        match content {
-            Content::Result(record) => kinds.add_result(name, record)?,
-            Content::File(file) => kinds.add_file(name, file)?,
+    for (Input { name, content }, report) in inputs.iter().zip(&reports) {
+        if let Some(report) = report {
+            kinds.add_result(name, report)?;
+        } else if let Content::File(file) = content {
+            kinds.add_file(name, file)?;
         }
     }
     let in_lines = kinds.sets.len() == inputs.len();
     let data = Data { value: std::mem::take(&mut kinds.rows).into(), in_lines };
-    Ok(Output { document: Document { sections: kinds.sections(), privacy }, data, own_file: None })
+    Ok(Deliverable {
+        document: Paper { sections: kinds.sections(), privacy },
+        data,
+        own_file: None,
+    })
 }
 
 fn missing(shards: &[Shard]) -> Option<String> {
@@ -92,33 +106,34 @@ fn hide_in_names(inputs: &mut [Input], privacy: &Privacy) {
 }
 
 impl<'a> Kinds<'a> {
-    fn add_result(&mut self, name: &str, record: &'a Record) -> Result<()> {
-        let Report { data: Data { value: mut rows, .. }, mut page, .. } = Report::of(record)?;
-        let mut measured = Measured { name: name.to_owned(), record, rows: Vec::new() };
-        match record.run.plan.command {
-            Command::Run => {
-                measured.rows = RunResult::of(record).rows;
-                self.add_curve(Curve::of_run(name, record, &measured.rows))?;
-                self.depths.add_result(measured, page);
+    fn add_result(&mut self, name: &'a str, report: &'a Report) -> Result<()> {
+        let record = report.record;
+        let named = Named { name, record };
+        match &report.judged {
+            Judged::Run(run) => {
+                self.add_curve(run.curve.clone().named(name))?;
+                self.depths.add_result(named, report.page());
+                self.runs.push((named, run));
             }
-            Command::Cache => {
-                self.add_rows(name, rows);
-                self.caches.add_result(measured, page);
+            Judged::Cache(result) => {
+                self.add_rows(name, report.data()?.value);
+                self.caches.add_result(named, report.page());
+                self.cache_tests.push((named, result));
             }
-            Command::Sweep => {
-                self.add_rows(name, rows);
-                self.sets.push(Set { label: name.to_owned(), rows: sweep_rows(record) });
+            Judged::Sweep(result) => {
+                self.add_rows(name, report.data()?.value);
+                self.sets.push(Set { label: name.to_owned(), rows: result.rows.clone() });
                 self.shards.extend(record.run.plan.sweep.as_ref().and_then(|sweep| sweep.shard));
-                let unfinished = !has_ended(record);
-                self.sweeps.findings.extend(
-                    unfinished.then(|| (name.to_owned(), "The sweep is not finished.".into())),
-                );
+                let unfinished =
+                    (!result.has_ended).then(|| Written::caution("The sweep is not finished."));
+                self.sweeps.findings.extend(unfinished.map(|said| (name.to_owned(), said)));
                 self.sweeps.add_details(name, details::of(record));
             }
-            Command::Compare => {
-                self.add_rows(name, rows["changes"].take());
-                page.subjects.insert(0, name.to_owned());
-                self.alone.push(Section::of(record, page));
+            Judged::Compare(comparison) => {
+                self.add_rows(name, serde_json::to_value(&comparison.changes)?);
+                let mut section = report.section();
+                section.page.subjects.insert(0, name.to_owned());
+                self.alone.push(section);
             }
         }
         Ok(())
@@ -131,7 +146,10 @@ impl<'a> Kinds<'a> {
                 for series in &file.series {
                     self.add_curve(Curve::of(series))?;
                     self.depths.findings.extend(
-                        series.notes.iter().map(|note| (series.name.clone(), note.clone())),
+                        series
+                            .notes
+                            .iter()
+                            .map(|note| (series.name.clone(), Written::caution(note))),
                     );
                 }
                 let known = file
@@ -180,15 +198,15 @@ impl<'a> Kinds<'a> {
     fn sections(self) -> Vec<Section> {
         let mut sections = Vec::new();
         if !self.depths.names.is_empty() {
-            let figures = figures::of_ladders(&self.curves, &self.depths.measured);
+            let figures = figures::of_ladders(&self.curves, &self.runs);
             sections.push(Section {
                 figures,
                 ..self.depths.section(imported::depths(&self.curves), self.curves.len())
             });
         }
         if let count @ 1.. = self.caches.names.len() {
-            let figures = figures::of_caches(&self.caches.measured);
-            let page = imported::caches(&self.caches.measured);
+            let figures = figures::of_caches(&self.cache_tests);
+            let page = imported::caches(&self.cache_tests);
             sections.push(Section { figures, ..self.caches.section(page, count) });
         }
         if let count @ 1.. = self.sets.len() {
@@ -202,15 +220,13 @@ impl<'a> Kinds<'a> {
     }
 }
 
-impl<'a> Together<'a> {
-    fn add_result(&mut self, measured: Measured<'a>, page: Page) {
-        let name = &measured.name;
+impl Members {
+    fn add_result(&mut self, Named { name, record }: Named, page: Page) {
         let said: Vec<_> =
             page.subjects.iter().chain([&page.verdict]).map(String::as_str).collect();
         self.subjects.push(format!("{name}: {}", said.join(". ")));
-        self.findings.extend(page.findings.into_iter().map(|finding| (name.clone(), finding)));
-        self.add_details(name, details::of(measured.record));
-        self.measured.push(measured);
+        self.findings.extend(page.findings.into_iter().map(|finding| (name.to_owned(), finding)));
+        self.add_details(name, details::of(record));
     }
 
     fn add_details(&mut self, name: &str, details: Vec<Details>) {
@@ -235,7 +251,7 @@ impl<'a> Together<'a> {
         // What sets a result apart comes before what all have in common.
         named.sort_by_key(|_, names| names.len() == count);
         page.findings.extend(named.into_iter().map(|(finding, names)| {
-            if names.len() == count { finding } else { format!("{}: {finding}", names.join(", ")) }
+            if names.len() == count { finding } else { finding.about(&names.join(", ")) }
         }));
         page.subjects.extend(self.subjects);
         Section { page, figures: Vec::new(), details: self.details }

@@ -1,6 +1,6 @@
 //! A result in words and cells, which each format then draws in its own way.
 
-use crate::analysis::{Finding, said_once};
+use crate::judge::findings::Written;
 use crate::record::{Identity, Source};
 use crate::text::grouped;
 
@@ -15,21 +15,21 @@ pub struct Page {
     /// What was measured, a line each.
     pub subjects: Vec<String>,
     pub tables: Vec<Table>,
-    pub findings: Vec<String>,
+    pub findings: Vec<Written>,
 }
 
 #[derive(Default)]
 pub struct Table {
     /// Empty for none.
     pub title: String,
-    pub columns: Vec<Column>,
+    pub columns: Vec<FilledColumn>,
     /// How to read the columns.
     pub notes: Vec<String>,
     /// Shell lines to paste, each after its caption. They are never wrapped.
     pub commands: Vec<(String, String)>,
 }
 
-pub struct Column {
+pub struct FilledColumn {
     pub name: &'static str,
     pub unit: &'static str,
     pub cells: Vec<String>,
@@ -47,7 +47,7 @@ impl Table {
         let cells: Vec<_> = rows.iter().map(cell).collect();
         let any_known = cells.iter().any(Option::is_some);
         if any_known {
-            self.columns.push(Column {
+            self.columns.push(FilledColumn {
                 name,
                 unit,
                 cells: cells.into_iter().map(|cell| cell.unwrap_or(UNKNOWN.into())).collect(),
@@ -60,14 +60,25 @@ impl Table {
         self.rows().flatten().any(|cell| cell.starts_with(mark))
     }
 
-    pub fn explain_inferred(&mut self) {
-        self.notes.extend(self.has_mark('~').then(|| INFERRED.into()));
+    pub fn explain_marks(&mut self) {
+        let is_starred = self.rows().flatten().any(|cell| cell.ends_with('*'));
+        let notes = [
+            (self.has_mark('~'), INFERRED),
+            (
+                self.has_mark('≥'),
+                "≥ marks a rate inferred from time, which is higher if the server computed any of \
+                 its prefix again.",
+            ),
+            (is_starred, "* marks another tool's own figure, which could not be recomputed."),
+        ];
+        self.notes.extend(notes.into_iter().filter(|it| it.0).map(|(_, note)| note.to_owned()));
     }
 
     /// For each column, whether it is set flush left: the first, and any that holds no figure.
     pub fn flush_left(&self) -> Vec<bool> {
         let is_figure = |cell: &String| {
-            cell.trim_start_matches(['~', '=', '+', '-']).starts_with(|c: char| c.is_ascii_digit())
+            cell.trim_start_matches(['~', '≥', '=', '+', '-'])
+                .starts_with(|c: char| c.is_ascii_digit())
         };
         let columns = self.columns.iter().enumerate();
         columns.map(|(index, column)| index == 0 || !column.cells.iter().any(is_figure)).collect()
@@ -84,7 +95,7 @@ impl Table {
 
     /// What a terminal has left for a column that is still blank.
     pub fn room(&self) -> usize {
-        let is_filled = |column: &&Column| column.cells.iter().any(|cell| !cell.is_empty());
+        let is_filled = |column: &&FilledColumn| column.cells.iter().any(|cell| !cell.is_empty());
         let widths = self.columns.iter().filter(is_filled).map(|column| {
             let texts = column.cells.iter().map(String::as_str).chain([column.name, column.unit]);
             2 + texts.map(|text| text.chars().count()).max().unwrap_or(0)
@@ -113,11 +124,6 @@ pub fn clipped(text: &str, most: usize) -> String {
 pub fn shortened(text: String) -> String {
     const MOST_CHARS: usize = 4000;
     if text.len() <= MOST_CHARS { text } else { clipped(&text, MOST_CHARS) }
-}
-
-pub fn findings<'a>(labelled: impl Iterator<Item = (Option<String>, &'a Finding)>) -> Vec<String> {
-    let findings = said_once(labelled.map(|(label, finding)| (label, finding.clone())));
-    findings.into_iter().map(|finding| finding.message).collect()
 }
 
 pub fn describe(server: &Identity) -> String {

@@ -12,8 +12,9 @@ use crate::secrets::{self, REDACTED, Redactor};
 use crate::text::printable;
 
 /// Names that many machines have, and that reports also use as words.
-const COMMON_WORDS: &str = "server client host api gpu cpu cuda model cache llama ollama vllm sglang \
-    prefill decode baseline old new main test run the linux ubuntu debian fedora darwin docker";
+const COMMON_WORDS: &str = "server client host api gpu cpu cuda model cache llama ollama vllm \
+                            sglang prefill decode baseline old new main test run the linux ubuntu \
+                            debian fedora darwin docker";
 /// Advice and launch lines point to these.
 const PUBLIC_HOSTS: &str = "localhost github.com huggingface.co hf.co";
 /// `ggml.c:1234` in a log is not an address.

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::page;
-use crate::analysis::rates;
+use crate::measure::rates;
+use crate::measure::statistics::median;
 use crate::record::{Entry, Event, Record, Role, Sample, Step, Visit, VisitId};
 use crate::server::Progress;
 use crate::text::{duration, figure, grouped, printable, short_target, word};
@@ -196,7 +197,7 @@ fn time_left(record: &Record, now: VisitId) -> Option<f64> {
     let ended = rounds.map(|id| record.visit(id)).filter(|visit| visit.has_ended());
     let to_do = plan.rounds.checked_sub(now.round + 1)? * plan.variants.len()
         + plan.visits_of(now.round).skip_while(|&id| id != now).count();
-    Some((rates::median(ended.filter_map(span).take(RECENT_VISITS))? * to_do as f64).ceil())
+    Some((median(ended.filter_map(span).take(RECENT_VISITS))? * to_do as f64).ceil())
 }
 
 fn label(record: &Record, step: &Step) -> String {

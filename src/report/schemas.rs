@@ -6,11 +6,11 @@ use std::path::Path;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
-use crate::analysis::cache::CacheRow;
-use crate::analysis::compare::Comparison;
-use crate::analysis::curve::CurveRow;
-use crate::analysis::stage::StageRow;
-use crate::analysis::sweep::SweepRow;
+use crate::judge::compare::Comparison;
+use crate::judge::{cache, ladder};
+use crate::measure::curve::CurveRow;
+
+use crate::judge::sweep::SweepRow;
 use crate::record::{Entry, Run};
 
 const REGENERATE: &str = "UPDATE_SCHEMAS=1 cargo test --bin ctxdive schemas";
@@ -28,8 +28,8 @@ fn schemas_are_current() {
     for (name, wanted) in [
         ("run", schema::<Run>("run.json")),
         ("journal", schema::<Entry>("A line of journal.jsonl")),
-        ("stages", schema::<Vec<StageRow>>("stages.json")),
-        ("cache", schema::<Vec<CacheRow>>("cache.json")),
+        ("stages", schema::<Vec<ladder::Row>>("stages.json")),
+        ("cache", schema::<Vec<cache::PatternRow>>("cache.json")),
         ("compare", schema::<Comparison>("compare.json")),
         ("sweep", schema::<SweepRow>("A line of sweep.jsonl")),
         ("report", schema::<Vec<CurveRow>>("Ladders and imports in ctxdive report --format json")),

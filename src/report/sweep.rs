@@ -2,28 +2,33 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
-
-use super::Report;
 use super::page::{self, Page, Table, WIDTH, clipped};
-use crate::analysis::sweep::{self, Change, Entry, Group, Ranking, Set};
-use crate::record::{Record, value_text};
+use super::{columns, ladder};
+use crate::judge::Kind;
+use crate::judge::sweep::{Contender, Contest, Gain, Ranking, Set, SweepResult};
+use crate::record::{Metric, Record, Source, value_text};
 use crate::text::{counted, excerpt, figure};
 
 /// Beyond these, a table keeps only baselines and the front.
 const MOST_ROWS: usize = 20;
 
-pub fn report(record: &Record) -> Result<Report> {
-    let sets = [Set { label: String::new(), rows: sweep::rows(record) }];
-    let (mut page, rows) = (page(&Ranking::of(&sets)), &sets[0].rows);
-    if !sweep::has_ended(record) {
+pub fn of_record(record: &Record, result: &SweepResult) -> Page {
+    let mut page = page(&Ranking::of(&[Set { label: String::new(), rows: result.rows.clone() }]));
+    let rows = || result.rows.iter();
+    if let Some(last) =
+        page.tables.last_mut().filter(|_| rows().any(|row| row.accept_length > Some(1.0)))
+    {
+        let loops = rows().any(|row| row.has(Kind::Looping));
+        last.notes.push(ladder::drafts_note(&record.run.plan.ladder.corpus, loops));
+    }
+    if !result.has_ended {
         page.verdict += " The sweep is not finished.";
     }
     let servers = record.visits.values().filter_map(|visit| visit.identity.as_ref());
     page.subjects.extend(servers.map(page::describe).collect::<BTreeSet<_>>());
     let shard = record.run.plan.sweep.as_ref().and_then(|sweep| sweep.shard);
     page.subjects.extend(shard.map(|it| format!("shard {} of {}", it.number, it.count)));
-    Report::new(record.run.plan.command, rows, page, sweep::outcome(record, rows))
+    page
 }
 
 pub fn page(ranking: &Ranking) -> Page {
@@ -43,13 +48,13 @@ pub fn page(ranking: &Ranking) -> Page {
     }
 }
 
-fn table(ranking: &Ranking, group: &Group) -> Table {
-    let is_shown = |(place, entry): &(usize, &Entry)| {
+fn table(ranking: &Ranking, group: &Contest) -> Table {
+    let is_shown = |(place, entry): &(usize, &Contender)| {
         *place < MOST_ROWS || entry.on_front || entry.is_baseline()
     };
     let shown: Vec<_> = group.entries.iter().enumerate().filter(is_shown).map(|it| it.1).collect();
     let tied = |value, tie| if tie == Some(true) { format!("={value}") } else { value };
-    let times = |entry: &Entry, change: Option<Change>| {
+    let times = |entry: &Contender, change: Option<Gain>| {
         let change = change.filter(|_| !entry.is_baseline())?;
         Some(format!(
             "{}{:.2}×",
@@ -69,16 +74,20 @@ fn table(ranking: &Ranking, group: &Group) -> Table {
         entry.median(|row| row.speed_tok_s).filter(|_| group.concurrency > 1).map(figure)
     });
     table.add("speed-up", "", &shown, |entry| times(entry, entry.speed_up));
-    // Without speculation the prefill is what most settings change.
+
     if shown.iter().any(|entry| entry.median(|row| row.accept_length) > Some(1.0)) {
         table.add("tokens", "a step", &shown, |entry| {
             entry.median(|row| row.accept_length).map(figure)
         });
-    } else {
-        table.add("prefill", "tok/s", &shown, |entry| {
-            entry.median(|row| row.prefill_tok_s).map(figure)
-        });
     }
+    let is_ranked_beside = |metric: Metric| metric.is_speed() && metric != Metric::DecodeTps;
+    columns::add(&mut table, &shown, is_ranked_beside, |entry, metric| {
+        let source =
+            entry.rows.iter().filter_map(|row| Some(row.measurements.get(metric)?.source)).max();
+        Some(source.unwrap_or(Source::Server).of(entry.median(|row| row.figure(metric))?))
+    });
+    // The last table's legend speaks for all.
+    table.notes.clear();
     table.add("joules", "a token", &shown, |entry| {
         Some(tied(figure(entry.joules.as_ref()?.median), entry.ties_cheapest))
     });
@@ -94,7 +103,7 @@ fn table(ranking: &Ranking, group: &Group) -> Table {
 }
 
 /// The first column gets the width that the figures leave.
-fn name_the_rows(table: &mut Table, entries: &[&Entry]) {
+fn name_the_rows(table: &mut Table, entries: &[&Contender]) {
     let width = |text: &str| text.chars().count();
     let room = table.room().max(16);
     let mut labels: Vec<_> = entries.iter().map(|entry| entry.label()).collect();
@@ -106,7 +115,7 @@ fn name_the_rows(table: &mut Table, entries: &[&Entry]) {
             .flatten()
             .map(|it| it.0)
             .collect();
-        let values = |entry: &&Entry| {
+        let values = |entry: &&Contender| {
             let own = names.iter().filter_map(|&name| entry.rows[0].settings.get(name));
             let words = entry.is_baseline().then(|| "baseline".into()).into_iter();
             let words: Vec<_> = words.chain(own.map(value_text)).collect();
@@ -125,7 +134,7 @@ fn name_the_rows(table: &mut Table, entries: &[&Entry]) {
     table.columns[0].cells = labels;
 }
 
-fn launch_lines(ranking: &Ranking, group: &Group) -> Vec<(String, String)> {
+fn launch_lines(ranking: &Ranking, group: &Contest) -> Vec<(String, String)> {
     let winners = match group.cheapest() {
         None => vec![("Fastest", 0)],
         Some(0) => vec![("Fastest and cheapest", 0)],
@@ -144,6 +153,10 @@ fn legend(ranking: &Ranking) -> String {
     let entries = || ranking.groups.iter().flat_map(|group| &group.entries);
     let sentences = [
         (true, "Figures are medians over the repeats, and decode is for all streams together."),
+        (
+            entries().any(|entry| entry.median(|row| row.figure(Metric::ClimbTps)).is_some()),
+            "Climb is the prefill on the way up to the depth.",
+        ),
         (
             ranking.groups.iter().any(|group| group.relative),
             "Settings from several places are ordered by their ratio to their own baseline.",

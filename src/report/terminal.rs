@@ -4,6 +4,8 @@ use comfy_table::{CellAlignment, presets};
 use textwrap::Options;
 
 use super::page::{Page, Table, WIDTH};
+use super::words::notes_in_brief;
+use crate::judge::Level;
 use crate::text::printable;
 
 /// Taken out again where the output is not a terminal or `NO_COLOR` is set.
@@ -16,11 +18,12 @@ pub fn draw(page: &Page) -> String {
         page.subjects.iter().map(|subject| format!("\n{}", wrap(subject, ""))).collect();
     let mut blocks = vec![format!("{BOLD}{}{PLAIN}{subjects}", wrap(&page.verdict, ""))];
     blocks.extend(page.tables.iter().map(table));
-    if !page.findings.is_empty() {
-        blocks.push(
-            page.findings.iter().map(|finding| wrap(finding, "- ")).collect::<Vec<_>>().join("\n"),
-        );
-    }
+    let open = page.findings.iter().filter(|said| said.level != Level::Note);
+    let mut lines: Vec<_> = open.map(|said| wrap(&said.message, "- ")).collect();
+    lines.extend(
+        notes_in_brief(&page.findings).map(|line| format!("{DIM}{}{PLAIN}", wrap(&line, ""))),
+    );
+    blocks.extend(lines.into_iter().reduce(|all, line| all + "\n" + &line));
     blocks.join("\n\n") + "\n"
 }
 

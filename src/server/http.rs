@@ -131,7 +131,8 @@ impl Http {
             {
                 let target = self.clean(target.to_str().unwrap_or_default());
                 let message = format!(
-                    "the server redirects to {target}; redirects are not followed, so give that URL"
+                    "the server redirects to {target}; redirects are not followed, so give that \
+                     URL"
                 );
                 return Err(Failure {
                     http_status: Some(status.as_u16()),
@@ -201,11 +202,13 @@ impl Http {
                 CONNECT_TIMEOUT.as_secs()
             ),
             (true, _, cause) if cause.contains("CaUsedAsEndEntity") => format!(
-                "cannot trust {address}: its certificate is marked as an authority's; make a self-signed one with -addext basicConstraints=CA:FALSE and a subjectAltName"
+                "cannot trust {address}: its certificate is marked as an authority's; make a \
+                 self-signed one with -addext basicConstraints=CA:FALSE and a subjectAltName"
             ),
             (true, _, cause) if cause.contains("certificate") => {
                 format!(
-                    "cannot trust {address}: {cause}; pass its authority's certificate with --ca-cert"
+                    "cannot trust {address}: {cause}; pass its authority's certificate with \
+                     --ca-cert"
                 )
             }
             (true, _, cause) => format!(

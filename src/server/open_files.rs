@@ -13,7 +13,8 @@ pub fn make_room_for(streams: usize) -> Result<()> {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     anyhow::ensure!(
         streams == 1 || hard >= needed,
-        "{streams} streams need {needed} open files, and this system allows {hard}; lower --concurrency, or raise `ulimit -Hn`"
+        "{streams} streams need {needed} open files, and this system allows {hard}; lower \
+         --concurrency, or raise `ulimit -Hn`"
     );
     Ok(setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(2 * needed)), hard)?)
 }

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use serde_json::{Value, json};
+use super::message::{Message, Said};
 
-use crate::record::ClientClock;
+use crate::record::{ClientClock, Gaps};
 
 /// Text that spans less than this was most likely held back and sent at once.
 const BURST_SECONDS: f64 = 0.01;
@@ -17,33 +17,21 @@ const REPEAT_BYTES: usize = 32;
 
 #[derive(Debug, Default)]
 pub struct Output {
-    /// As sent, with any `<think>` block that the server left in it.
-    pub content: String,
-    pub reasoning: String,
-    /// The key under which the reasoning came, which is the one to send it back under.
-    pub reasoning_key: &'static str,
+    pub said: Said,
     /// Counted among the output, whether or not their text is sent.
     pub reasoning_tokens: u64,
     /// As the reply names it.
     pub model: Option<String>,
-    pub tool_calls: Vec<ToolCall>,
+
     /// Incomplete where a server's parser holds tokens back.
     pub token_ids: Vec<u32>,
     /// The likeliest first tokens, with their probabilities.
     pub first_choices: Vec<(String, f64)>,
-    pieces: Vec<Piece>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct ToolCall {
-    pub id: String,
-    pub name: String,
-    /// JSON, as it was emitted.
-    pub arguments: String,
+    pieces: Vec<Chunk>,
 }
 
 #[derive(Debug)]
-struct Piece {
+struct Chunk {
     seconds: f64,
     /// Totals up to and including this piece.
     bytes: usize,
@@ -54,28 +42,20 @@ impl Output {
     /// One event's text. An event without any, such as a role or progress, stops no clock.
     pub fn push(&mut self, seconds: f64, reasoning: &str, content: &str) {
         if !reasoning.is_empty() || !content.is_empty() {
-            self.reasoning.push_str(reasoning);
-            self.content.push_str(content);
-            let content_bytes = self.content.len();
-            self.pieces.push(Piece {
+            self.said.reasoning.push_str(reasoning);
+            self.said.content.push_str(content);
+            let content_bytes = self.said.content.len();
+            self.pieces.push(Chunk {
                 seconds,
-                bytes: self.reasoning.len() + content_bytes,
+                bytes: self.said.reasoning.len() + content_bytes,
                 content_bytes,
             });
         }
     }
 
     /// The reply as a client sends it back in the next request.
-    pub fn as_message(&self) -> Value {
-        let mut message = json!({"role": "assistant", "content": self.content});
-        if !self.reasoning.is_empty() {
-            message[self.reasoning_key] = self.reasoning.as_str().into();
-        }
-        let call = |call: &ToolCall| json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}});
-        if !self.tool_calls.is_empty() {
-            message["tool_calls"] = self.tool_calls.iter().map(call).collect();
-        }
-        message
+    pub fn as_message(&self) -> Message {
+        Message::Assistant(self.said.clone())
     }
 
     /// When the first and the last chunk in this span came.
@@ -93,15 +73,16 @@ impl Output {
     }
 
     pub fn reasoned(&self) -> bool {
-        !self.reasoning.is_empty() || self.answer().len() < self.content.trim_start().len()
+        !self.said.reasoning.is_empty()
+            || self.answer().len() < self.said.content.trim_start().len()
     }
 
     /// The content after any reasoning.
     pub fn answer(&self) -> &str {
-        match self.content.split_once("</think>") {
+        match self.said.content.split_once("</think>") {
             Some((_, answer)) => answer.trim_start(),
-            None if self.content.trim_start().starts_with("<think>") => "",
-            None => self.content.trim_start(),
+            None if self.said.content.trim_start().starts_with("<think>") => "",
+            None => self.said.content.trim_start(),
         }
     }
 
@@ -110,9 +91,11 @@ impl Output {
         let (Some(first), Some(last)) = (self.end_of_opening_flush(), self.pieces.last()) else {
             return ClientClock::default();
         };
-        let answer_start = self.content.len() - self.answer().len();
+        let answer_start = self.said.content.len() - self.answer().len();
         let arrivals = self.pieces.chunk_by(|a, b| a.seconds == b.seconds).count();
         let at_the_start = tokens.map(|tokens| self.tokens_by(first.seconds, tokens));
+        let burst =
+            tokens != Some(1) && (arrivals < 3 || last.seconds - first.seconds < BURST_SECONDS);
         ClientClock {
             overhead_s: None,
             late_start: at_the_start > Some(MOST_IN_A_CHUNK),
@@ -126,13 +109,25 @@ impl Output {
             timed_tokens: tokens
                 .zip(at_the_start)
                 .map(|(tokens, early)| tokens.saturating_sub(early)),
-            burst: tokens != Some(1)
-                && (arrivals < 3 || last.seconds - first.seconds < BURST_SECONDS),
+            burst,
+            gaps: self.gaps_after(first.seconds).filter(|_| !burst),
         }
     }
 
+    fn gaps_after(&self, start: f64) -> Option<Gaps> {
+        let pairs = self.pieces.array_windows().filter(|[before, _]| before.seconds >= start);
+        let mut gaps: Vec<_> = pairs
+            .map(|[before, next]| next.seconds - before.seconds)
+            .filter(|&gap| gap > 0.0)
+            .collect();
+        gaps.sort_by(f64::total_cmp);
+        let longest_s = *gaps.last()?;
+        let rank = |percent: usize| gaps[(gaps.len() * percent).div_ceil(100) - 1];
+        Some(Gaps { median_s: rank(50), p99_s: rank(99), longest_s })
+    }
+
     /// The first piece, or the last of several that a gateway held back and then sent in a rush.
-    fn end_of_opening_flush(&self) -> Option<&Piece> {
+    fn end_of_opening_flush(&self) -> Option<&Chunk> {
         let (first, last) = (self.pieces.first()?, self.pieces.last()?);
         let tail = (self.pieces.len() / 8).max(1).min(self.pieces.len() - 1);
         let usual_gap =
@@ -160,7 +155,7 @@ impl Output {
 
     /// The share of the text that repeats earlier text.
     pub fn repetition(&self) -> f64 {
-        let text = [self.reasoning.as_bytes(), self.content.as_bytes()].concat();
+        let text = [self.said.reasoning.as_bytes(), self.said.content.as_bytes()].concat();
         let distinct = text.windows(REPEAT_BYTES).collect::<HashSet<_>>().len();
         (text.windows(REPEAT_BYTES).len() - distinct) as f64 / text.len().max(1) as f64
     }

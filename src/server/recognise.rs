@@ -4,7 +4,8 @@
 
 use serde_json::Value;
 
-use super::{Http, json};
+use super::http::Http;
+use super::json;
 use crate::record::{Dialect, Failure, FailureKind};
 
 pub struct Recognised {

@@ -61,12 +61,13 @@ pub fn classify(status: Option<u16>, body: &str, clean: impl Fn(&str) -> String)
         ),
         Some(413) => (
             FailureKind::TooLarge,
-            "; this limits bytes, not tokens: raise the body size that the server or its proxy takes \
-             (nginx: client_max_body_size)",
+            "; this limits bytes, not tokens: raise the body size that the server or its proxy \
+             takes (nginx: client_max_body_size)",
         ),
         Some(408 | 504 | 524) => (
             FailureKind::GatewayTimeout,
-            "; a gateway gave up waiting for the server: raise its read time-out (nginx: proxy_read_timeout)",
+            "; a gateway gave up waiting for the server: raise its read time-out (nginx: \
+             proxy_read_timeout)",
         ),
         Some(404 | 429 | 503) => (FailureKind::Other, ""),
         _ => match overflow(&format!("{words} {} {}", error["type"], error["code"])) {
@@ -138,37 +139,44 @@ mod tests {
     const PROMPT: Option<Limit> = Some(Limit::Prompt(4096));
     const MESSAGES: [(&str, Option<Limit>); 28] = [
         (
-            "request (9000 tokens) exceeds the available context size (4096 tokens), try increasing it",
+            "request (9000 tokens) exceeds the available context size (4096 tokens), try \
+             increasing it",
             WINDOW,
         ),
         ("the request exceeds the available context size. try increasing it", None),
         ("Context size has been exceeded.", None),
         (
-            "maximum context length is 4096 tokens. However, your prompt contains at least 4097 input tokens",
+            "maximum context length is 4096 tokens. However, your prompt contains at least 4097 \
+             input tokens",
             WINDOW,
         ),
         (
-            "maximum context length is 4096 tokens. However, your prompt contains 900000 characters",
+            "maximum context length is 4096 tokens. However, your prompt contains 900000 \
+             characters",
             WINDOW,
         ),
         ("prompt (length 9000) is longer than the maximum model length of 4096", WINDOW),
         (
-            "prompt (length 4096) plus the number of requested output tokens (at least 1) is longer than the maximum model length of 4096",
+            "prompt (length 4096) plus the number of requested output tokens (at least 1) is \
+             longer than the maximum model length of 4096",
             WINDOW,
         ),
         ("Input length (9000) exceeds model's maximum context length (4096)", WINDOW),
         ("max_tokens=9000 cannot be greater than max_model_len=4096", WINDOW),
         ("max_tokens must be at least 1, got 0. (parameter=max_tokens, value=0)", None),
         (
-            "maximum context length is 4096 tokens. However, you requested 256 output tokens and your prompt contains 4000 input tokens",
+            "maximum context length is 4096 tokens. However, you requested 256 output tokens and \
+             your prompt contains 4000 input tokens",
             WINDOW,
         ),
         (
-            "You passed 4000 input tokens and requested 256 output tokens. However, the model's context length is only 4096 tokens",
+            "You passed 4000 input tokens and requested 256 output tokens. However, the model's \
+             context length is only 4096 tokens",
             WINDOW,
         ),
         (
-            "is too large: 256. This model's maximum context length is 4096 tokens and your request has 4000 input tokens",
+            "is too large: 256. This model's maximum context length is 4096 tokens and your \
+             request has 4000 input tokens",
             WINDOW,
         ),
         (
@@ -176,7 +184,8 @@ mod tests {
             WINDOW,
         ),
         (
-            "maximum context length is 4096 tokens. However, you requested 9256 tokens (9000 in the messages, 256 in the completion)",
+            "maximum context length is 4096 tokens. However, you requested 9256 tokens (9000 in \
+             the messages, 256 in the completion)",
             WINDOW,
         ),
         (
@@ -185,11 +194,13 @@ mod tests {
         ),
         ("Input length (9000 tokens) exceeds the maximum allowed length (4096 tokens)", PROMPT),
         (
-            "maximum context length is 4096 tokens on this server. You requested a total of 9256 tokens",
+            "maximum context length is 4096 tokens on this server. You requested a total of 9256 \
+             tokens",
             WINDOW,
         ),
         (
-            "max_completion_tokens is too large: 9000.This model supports at most 4096 completion tokens",
+            "max_completion_tokens is too large: 9000.This model supports at most 4096 completion \
+             tokens",
             WINDOW,
         ),
         ("The input (9000 tokens) is longer than the model's context length (4096 tokens)", WINDOW),
@@ -202,7 +213,8 @@ mod tests {
         ),
         ("greater than the context length (n_keep: 9000>= n_ctx: 4096)", WINDOW),
         (
-            "Trying to keep the first 9000 tokens, but it is loaded with context length of only 4096 tokens",
+            "Trying to keep the first 9000 tokens, but it is loaded with context length of only \
+             4096 tokens",
             WINDOW,
         ),
         (

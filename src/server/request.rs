@@ -1,24 +1,58 @@
 //! A request in no server's words.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
+
+use super::message::{Message, Tool};
+
+/// ctxdive sets these itself.
+const OWN_FIELDS: [&str; 8] = [
+    "model",
+    "stream",
+    "stream_options",
+    "max_tokens",
+    "max_completion_tokens",
+    "n_predict",
+    "n",
+    "temperature",
+];
+/// The fields besides the messages that a template renders, as a rule before them.
+const RENDERED_FIELDS: [&str; 3] = ["tools", "chat_template_kwargs", "reasoning_effort"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
-    pub messages: Vec<Value>,
-    /// For a prompt that someone else wrote. It is added only on the way out.
-    pub nonce: Option<u32>,
+    pub messages: Vec<Message>,
+    pub tools: Vec<Tool>,
+    pub must_call_a_tool: bool,
+    pub captured: Option<Captured>,
     pub max_tokens: u64,
     /// Asks the server not to end the reply early, where it can be asked.
     pub force_length: bool,
     pub temperature: f64,
-    /// Keeps it in the slot of this stream, on servers that have slots.
-    pub pinned_stream: Option<usize>,
-    /// Further fields of a chat request, such as `tools`.
-    pub fields: Map<String, Value>,
+    pub seat: Seat,
     pub isolation: Option<Isolation>,
     /// Asks for the ids of the generated tokens, where the server gives them.
     pub wants_token_ids: bool,
     pub wants_probabilities: bool,
+}
+
+/// What another client's request has besides its messages.
+#[derive(Clone, Debug)]
+pub struct Captured {
+    pub(super) fields: Map<String, Value>,
+    /// Added only on the way out.
+    pub(super) nonce: u32,
+}
+
+/// Where a request belongs, on servers that keep conversations in places of their own.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Seat {
+    /// Wherever the server puts any client's.
+    #[default]
+    Any,
+    /// Always where the first stream is.
+    First,
+    /// With this stream's earlier prompts, of which it `keeps` so many of its `tokens`.
+    Stream { index: usize, keeps: u64, tokens: u64 },
 }
 
 /// Keeps a request from the cache without changing its tokens.
@@ -38,48 +72,46 @@ pub struct Rendered {
 
 impl Request {
     pub fn from_user(text: impl Into<String>) -> Self {
-        Self { messages: vec![user_message(text)], ..Self::default() }
+        Self { messages: vec![Message::User(text.into())], ..Self::default() }
     }
 
-    pub(super) fn messages_to_send(&self) -> Vec<Value> {
-        let mut messages = self.messages.clone();
-        // Not a part of its own: some templates render only a message's first part.
-        let first_text =
-            messages.iter_mut().find_map(|message| match message.get_mut("content")? {
-                Value::Array(parts) => parts.iter_mut().find_map(|part| part.get_mut("text")),
-                text => Some(text).filter(|text| text.is_string()),
-            });
-        if let (Some(nonce), Some(Value::String(text))) = (self.nonce, first_text) {
-            text.insert_str(0, &format!("Run {nonce:08x}.\n\n"));
-        }
-        messages
+    /// Another client's chat body, under a nonce that keeps it from what the server holds already.
+    pub fn from_capture(mut fields: Map<String, Value>, nonce: u32) -> Self {
+        fields.retain(|name, _| !OWN_FIELDS.contains(&name.as_str()));
+        let messages = match fields.get_mut("messages").map(Value::take) {
+            Some(Value::Array(messages)) => messages.into_iter().map(Message::Captured).collect(),
+            _ => Vec::new(),
+        };
+        Self { messages, captured: Some(Captured { fields, nonce }), ..Self::default() }
     }
 
-    /// Some templates put the tools first, so the nonce leads those too.
-    pub(super) fn fields_to_send(&self) -> Map<String, Value> {
-        let mut fields = self.fields.clone();
-        let tools = fields.get_mut("tools").and_then(Value::as_array_mut);
-        if let Some((nonce, tools)) = self.nonce.zip(tools.filter(|tools| !tools.is_empty())) {
-            let name = format!("run_{nonce:08x}");
-            let parameters = json!({"type": "object", "properties": {}});
-            let function = json!({"name": name, "description": name, "parameters": parameters});
-            tools.insert(0, json!({"type": "function", "function": function}));
-        }
-        fields
+    /// The name and the text of what a template puts before the messages.
+    pub fn preamble(&self) -> Vec<(&'static str, String)> {
+        let own = self.tools.iter().map(|tool| {
+            let arguments = tool.arguments.iter().map(|(name, words)| format!("{name}: {words:?}"));
+            let arguments = arguments.collect::<Vec<_>>().join(", ");
+            ("tools", format!("{}({arguments}) {}", tool.name, tool.description))
+        });
+        let captured = RENDERED_FIELDS
+            .into_iter()
+            .filter_map(|name| Some((name, self.captured.as_ref()?.fields.get(name)?.to_string())));
+        own.chain(captured).collect()
     }
 
-    /// What `--api completion` sends.
-    pub(super) fn plain_text(&self) -> String {
-        self.messages
-            .iter()
-            .filter_map(|message| message["content"].as_str())
-            .collect::<Vec<_>>()
-            .join("\n\n")
+    /// None for another client's request, which may hold more than text.
+    pub fn text_bytes(&self) -> Option<u64> {
+        let bytes = |message: &Message| match message {
+            Message::User(text) | Message::ToolResult { text, .. } => Some(text.len() as u64),
+            Message::Assistant(said) => Some(said.bytes() as u64),
+            Message::Captured(_) => None,
+        };
+        self.messages.iter().map(bytes).sum()
     }
-}
 
-pub fn user_message(text: impl Into<String>) -> Value {
-    let mut message = json!({"role": "user"});
-    message["content"] = Value::String(text.into());
-    message
+    pub(super) fn captured_messages(&self) -> impl Iterator<Item = &Value> {
+        self.messages.iter().filter_map(|message| match message {
+            Message::Captured(message) => Some(message),
+            _ => None,
+        })
+    }
 }

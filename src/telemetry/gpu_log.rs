@@ -8,7 +8,8 @@ use chrono::{DateTime, Utc};
 
 use super::meter::Meter;
 use super::place::Place;
-use super::source::{Gpu, Poll, Source};
+use super::reading::{Gpu, Poll};
+use super::source::GpuSource;
 use super::worker::{Link, Worker};
 use crate::record::{
     Devices, GpuReading, GpuState, Span, Telemetry, TelemetryPlan, TelemetrySource,
@@ -99,7 +100,7 @@ impl GpuLog {
         }
     }
 
-    fn add(&mut self, source: &Source, Poll { at, driver, gpus }: Poll) {
+    fn add(&mut self, source: &GpuSource, Poll { at, driver, gpus }: Poll) {
         let devices = Devices {
             source: source.name().into(),
             driver,
@@ -135,7 +136,7 @@ async fn follow(
     // Any other source is the user's word on where the server's GPUs are.
     let place = place.filter(|_| plan.source == TelemetrySource::Auto);
     place.map_or(Ok(()), Place::check_address)?;
-    let mut source = Source::open(plan)?;
+    let mut source = GpuSource::open(plan)?;
     // Only now, since a machine without a GPU need not wait for the search of its processes.
     place.map_or(Ok(()), |place| place.processes().clone().map(drop))?;
     link.with(|log| log.period = source.period());

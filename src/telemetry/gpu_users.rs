@@ -4,7 +4,7 @@ use std::{fs, io};
 
 use sysinfo::{Pid, ProcessRefreshKind};
 
-use super::place::starts_containers;
+use super::programs::starts_containers;
 use crate::processes;
 
 /// The names of device files: NVIDIA's, Jetson's, ROCm's, Vulkan's and WSL's. Their

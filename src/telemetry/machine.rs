@@ -10,8 +10,8 @@ use sysinfo::{
 };
 
 use super::cpu_load::LoadMeter;
-use super::mib;
-use super::ration::Ration;
+use super::rate_limit::RateLimit;
+use super::reading::mib;
 use crate::processes;
 use crate::record::{Host, HostReading};
 
@@ -39,7 +39,7 @@ pub struct Machine {
     system: System,
     /// The server's living processes.
     tree: Vec<Pid>,
-    scans: Ration,
+    scans: RateLimit,
     load: LoadMeter,
     /// CPU milliseconds and bytes read by every process ever seen, so that totals never fall.
     spent: HashMap<(Pid, u64), (u64, Option<u64>)>,
@@ -51,7 +51,7 @@ impl Machine {
         Some(Self {
             system,
             tree: roots,
-            scans: Ration::new(LEAST_RESCAN_PAUSE),
+            scans: RateLimit::new(LEAST_RESCAN_PAUSE),
             spent: HashMap::new(),
             load: LoadMeter::open()?,
         })

@@ -2,12 +2,12 @@
 
 use chrono::{DateTime, Utc};
 
-use super::source::Gpu;
+use super::reading::Gpu;
 use crate::record::{EnergyReading, EnergySource, Span, seconds_after};
 
 /// How a source's figures lag behind the GPU.
 #[derive(Clone, Copy, Default)]
-pub struct Timing {
+pub struct Lags {
     /// The usual age of a counter's value when it is read.
     pub counter_age_s: f64,
     /// The time over which `power_w` may be averaged.
@@ -30,12 +30,7 @@ impl Meter {
     }
 
     /// None if a GPU has neither a counter nor power, or if there is nothing new.
-    pub fn add(
-        &mut self,
-        at: DateTime<Utc>,
-        gpus: &[Gpu],
-        timing: Timing,
-    ) -> Option<EnergyReading> {
+    pub fn add(&mut self, at: DateTime<Utc>, gpus: &[Gpu], timing: Lags) -> Option<EnergyReading> {
         let total = |field: fn(&Gpu) -> Option<f64>| gpus.iter().map(field).sum::<Option<f64>>();
         if !timing.counts_seldom || total(|gpu| gpu.state.watts()).is_none() {
             return self.advance(at, gpus, timing);
@@ -51,12 +46,7 @@ impl Meter {
         Some(EnergyReading { counter_j, ..reading })
     }
 
-    fn advance(
-        &mut self,
-        at: DateTime<Utc>,
-        gpus: &[Gpu],
-        timing: Timing,
-    ) -> Option<EnergyReading> {
+    fn advance(&mut self, at: DateTime<Utc>, gpus: &[Gpu], timing: Lags) -> Option<EnergyReading> {
         let has_counters = all_count(gpus);
         if !has_counters && gpus.iter().any(|gpu| gpu.state.watts().is_none()) {
             return None;
@@ -113,11 +103,7 @@ mod tests {
         };
         let mut meter = Meter::default();
         let readings = polls.iter().filter_map(|&(second, gpus)| {
-            meter.add(
-                seconds_after(DateTime::UNIX_EPOCH, second),
-                &gpus.map(gpu),
-                Timing::default(),
-            )
+            meter.add(seconds_after(DateTime::UNIX_EPOCH, second), &gpus.map(gpu), Lags::default())
         });
         readings.map(|reading| (reading.joules, reading.step_s)).collect()
     }
@@ -141,7 +127,7 @@ mod tests {
 
     #[test]
     fn a_seldom_read_counter_stands_beside_the_power_and_both_are_dated_back() {
-        let timing = Timing { counter_age_s: 0.5, power_average_s: 3.0, counts_seldom: true };
+        let timing = Lags { counter_age_s: 0.5, power_average_s: 3.0, counts_seldom: true };
         let (mut meter, at) =
             (Meter::default(), |second| seconds_after(DateTime::UNIX_EPOCH, second));
         let readings = [(0.0, Some(900.0)), (1.0, None)].map(|(second, counter_j)| {

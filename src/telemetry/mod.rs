@@ -9,7 +9,9 @@ mod gpu_users;
 mod machine;
 mod meter;
 mod place;
-mod ration;
+mod programs;
+mod rate_limit;
+mod reading;
 mod source;
 mod thin;
 mod worker;
@@ -18,13 +20,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use reqwest::Url;
 use sysinfo::Pid;
 
 pub use machine::host;
 
+pub use self::place::Watched;
 use crate::record::{
-    GpuState, HOST, HostReading, Launch, Moments, Sample, Telemetry, TelemetryPlan, TelemetrySource,
+    GpuState, HOST, HostReading, RequestTimes, Sample, Telemetry, TelemetryPlan, TelemetrySource,
 };
 use crate::secrets::Redactor;
 use gpu_log::GpuLog;
@@ -37,13 +39,6 @@ const SETTLING: Duration = Duration::from_secs(2);
 /// For the reading that closes the last request's window, beyond two intervals.
 const CLOSING: Duration = Duration::from_millis(500);
 const LONGEST_COOL_DOWN: Duration = Duration::from_secs(10 * 60);
-
-pub struct Watched<'a> {
-    pub url: &'a Url,
-    pub launch: Option<&'a Launch>,
-    /// The process that ctxdive started, which leads a group.
-    pub leader: Option<u32>,
-}
 
 /// Watches one server from the moment it is ready until its visit ends.
 pub struct Monitor {
@@ -97,7 +92,7 @@ impl Monitor {
 
     /// Tells of a request that has just ended, so that `drain` keeps its edges exact.
     pub fn mark(&mut self, sample: &Sample) {
-        let Moments { start, decoding, end } = Moments::of(sample);
+        let RequestTimes { start, decoding, end } = RequestTimes::of(sample);
         // The reading after the last request's end is still to be drained.
         self.edges.drain(..self.edges.len().saturating_sub(2));
         self.edges.push(start);
@@ -168,9 +163,4 @@ pub async fn cool_down(plan: &TelemetryPlan, celsius: f64) {
         let is_hot = |gpu: &GpuState| gpu.temperature_c.is_some_and(|now| now > celsius);
         gpus.wait(LONGEST_COOL_DOWN, |log| !log.latest().iter().any(is_hot)).await;
     }
-}
-
-/// Rounded up, as nvidia-smi does.
-fn mib(bytes: u64) -> f64 {
-    bytes.div_ceil(1 << 20) as f64
 }

@@ -7,21 +7,20 @@ use listeners::{Protocol, SocketState};
 use reqwest::Url;
 use sysinfo::{Pid, Process, ProcessRefreshKind, System, UpdateKind};
 
-use super::{Watched, gpu_users};
+use super::gpu_users;
+use super::programs::{is_among, starts_containers};
 use crate::processes;
+use crate::record::Launch;
 use crate::record::TelemetrySource;
 
 /// Programs that listen here for a server that may be anywhere. Linux cuts a name at 15 bytes.
 const FORWARDERS: &str = "ssh sshd sshd-session autossh dropbear dbclient plink putty tsh et \
-    kubectl oc k9s kubefwd telepresence minikube socat nc ncat netcat rinetd redir simpleproxy \
-    systemd systemd-socket- gcloud aws session-manager az flyctl coder gh cloudflared ngrok frpc \
-    frps chisel gost rathole bore wstunnel websocat stunnel stunnel4 tailscale tailscaled code \
-    code-insiders code-tunnel codium cursor windsurf nginx haproxy envoy traefik caddy apache2 \
-    httpd litellm mitmproxy mitmdump";
-/// Programs that start or publish a container on this machine. It uses this machine's GPUs, but
-/// its processes are not theirs.
-const CONTAINER_TOOLS: &str = "docker docker-proxy docker-compose dockerd podman nerdctl \
-    rootlesskit rootlessport slirp4netns pasta conmon com.docker.backend wslrelay";
+                          kubectl oc k9s kubefwd telepresence minikube socat nc ncat netcat \
+                          rinetd redir simpleproxy systemd systemd-socket- gcloud aws \
+                          session-manager az flyctl coder gh cloudflared ngrok frpc frps chisel \
+                          gost rathole bore wstunnel websocat stunnel stunnel4 tailscale \
+                          tailscaled code code-insiders code-tunnel codium cursor windsurf nginx \
+                          haproxy envoy traefik caddy apache2 httpd litellm mitmproxy mitmdump";
 /// Installed as a service of its own user, with a port that its command line does not show.
 const OLLAMA: (&str, u16) = ("ollama", 11434);
 
@@ -71,7 +70,8 @@ impl Place {
     pub fn check_gpu_use(&self) -> Result<(), String> {
         match self.processes.get() {
             Some(Ok(roots)) if gpu_users::use_no_gpu(roots) => Err(format!(
-                "the server has none of this machine's GPUs open, so it runs on the CPU or passes requests on; {READ_IT_THERE}, or, {SAY_SO}"
+                "the server has none of this machine's GPUs open, so it runs on the CPU or passes \
+                 requests on; {READ_IT_THERE}, or, {SAY_SO}"
             )),
             _ => Ok(()),
         }
@@ -99,7 +99,8 @@ impl Place {
         let mut names = holders.iter().map(|(_, name)| name.as_str()).chain(launcher);
         if let Some(name) = names.find(|name| is_among(FORWARDERS, name)) {
             return Err(format!(
-                "{name} forwards port {port}, so the server may be on another machine; {READ_IT_THERE}, or, {SAY_SO}"
+                "{name} forwards port {port}, so the server may be on another machine; \
+                 {READ_IT_THERE}, or, {SAY_SO}"
             ));
         }
         if holders.is_empty() {
@@ -158,23 +159,15 @@ fn claims(name: &str, command: &str, port: u16) -> bool {
         || ((name, port) == OLLAMA && words.contains(&"serve"))
 }
 
-pub fn starts_containers(name: &str) -> bool {
-    is_among(CONTAINER_TOOLS, name)
-}
-
 fn identify(process: &Process) -> (u32, String) {
     (process.pid().as_u32(), process.name().to_string_lossy().into_owned())
 }
 
-/// `Code Helper (Plugin)`, `ssh.exe` and `pasta.avx2` go by their first word.
-fn is_among(programs: &str, name: &str) -> bool {
-    let name = name.to_lowercase();
-    let name = name.trim_end_matches(".exe");
-    let first_word = name.split([' ', '.', ':']).next().unwrap_or_default();
-    let is_cut = |program: &str| program.len() == 15 && name.starts_with(program);
-    programs
-        .split_whitespace()
-        .any(|program| [name, first_word].contains(&program) || is_cut(program))
+pub struct Watched<'a> {
+    pub url: &'a Url,
+    pub launch: Option<&'a Launch>,
+    /// The process that ctxdive started, which leads a group.
+    pub leader: Option<u32>,
 }
 
 #[cfg(test)]
@@ -189,7 +182,7 @@ mod tests {
         for name in ["llama-server", "python3.12", "vllm", "ollama", "codellama", "docker-proxy"] {
             assert!(!is_among(FORWARDERS, name), "{name}");
         }
-        assert!(is_among(CONTAINER_TOOLS, "com.docker.backend.exe"));
+        assert!(starts_containers("com.docker.backend.exe"));
     }
 
     #[test]

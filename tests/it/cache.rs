@@ -179,7 +179,7 @@ fn a_reply_that_does_not_tokenize_back_is_no_failure() {
     );
     let rows = patterns(9222, Model::Dense, "-c 8192 -np 1", &flags)
         .exits(0)
-        .says("does not tokenize back")
+        .notes("does not tokenize back")
         .cache_rows();
     assert_verdict(row(&rows, "turn"), "full", json!("tokenizer"));
     assert_eq!(row(&rows, "turn")["reply_recomputed"], true);
@@ -214,15 +214,13 @@ fn a_restored_slot_is_judged_against_a_control() {
 
 #[test]
 fn forks_of_a_trained_model_agree() {
-    // Two tokens may tie to within the drift that batching alone causes.
-    let fork = || {
-        let flags = "--targets 200 --patterns fork --suffix-lengths 64,96 --samples 1";
-        patterns(9222, Model::SmolLm2, "-c 4096 -np 1", flags).exits(0).cache_rows().remove(0)
-    };
-    let row = (0..4)
-        .map(|_| fork())
-        .find(|row| row["winners_match"] == true)
-        .expect("the winners never match");
+    let server = Running::start(&llama(9222, Model::SmolLm2, "-c 4096 -np 1"), &[]);
+    // Under some nonces two tokens tie to within the drift that batching alone causes.
+    let relay = Scripted::without_chance(&server.url, r"Run [0-9a-f]{12}|is \d{5}\.");
+    let flags = "--targets 200 --patterns fork --suffix-lengths 64,96 --samples 1";
+    let row =
+        Case::new().run(&format!("cache {} {flags}", relay.url)).exits(0).cache_rows().remove(0);
+    assert_eq!(row["winners_match"], true);
     assert_within(&row["max_probability_delta"], 0.0..=0.15);
     assert_within(&row["computed_tokens"]["full"], 160.0..=190.0);
     assert_within(&row["computed_tokens"]["trimmed"], 32.0..=64.0);
@@ -295,7 +293,11 @@ fn a_template_that_changes_the_top_of_the_prompt_loses_everything() {
         Model::Dense,
         "-c 8192 -np 1 --jinja --chat-template-file counting.jinja",
     ));
-    case.write("counting.jinja", "{{ messages[-1].content | length }} letters\n{% for m in messages %}{{ m.content }}\n{% endfor %}Reply:");
+    case.write(
+        "counting.jinja",
+        "{{ messages[-1].content | length }} letters\n{% for m in messages %}{{ m.content }}\n{% \
+         endfor %}Reply:",
+    );
     let rows = case
         .run("cache --targets 4500 --patterns grow")
         .exits(1)

@@ -45,7 +45,12 @@ fn wrong_when_warm_fails_only_on_three_fresh_codes() {
                 completion.reading(&seen.prompt()).send()
             }
         });
-        patterns(&server, "repeat").exits(code).says(message);
+        let ran = patterns(&server, "repeat").exits(code);
+        if code == 0 {
+            ran.notes(message)
+        } else {
+            ran.says(message)
+        };
     }
 }
 
@@ -65,8 +70,8 @@ fn whole_blocks_and_a_hit_on_the_third_try_are_no_faults() {
     });
     let rows = patterns(&server, "repeat,grow,turn,edit")
         .exits(0)
-        .says("whole blocks of 256 tokens")
-        .says("once it has come twice")
+        .notes("whole blocks of 256 tokens")
+        .notes("once it has come twice")
         .cache_rows();
     assert!(rows[1]["reuse"] == "lost" && !has_finding(&rows, "cache_lost"));
 }
@@ -107,12 +112,40 @@ fn captured_requests_keep_their_key_order_and_their_pictures() {
 }
 
 #[test]
-fn a_counter_that_the_clock_contradicts_decides_nothing() {
+fn time_takes_over_from_a_counter_that_it_contradicts() {
     let server = Scripted::openai(|_, completion| {
         let as_if_cold = 0.4 + completion.prompt_tokens as f64 * 0.08;
         completion.claiming(as_if_cold, 1.0).send()
     });
-    patterns(&server, "repeat,grow").exits(125).says("contradict each other");
+    let rows = patterns(&server, "repeat,grow").exits(1).says("contradict each other").cache_rows();
+    let grow = row(&rows, "grow");
+    assert_eq!(
+        json!([grow["cache_n"], grow["reuse"], grow["reuse_source"]]),
+        json!([null, "lost", "inferred"])
+    );
+}
+
+#[test]
+fn large_blocks_are_rounding_and_a_cache_that_holds_no_more_is_not() {
+    let blocks: fn(u64) -> u64 = |shared| shared / 8320 * 8320;
+    for (reuse, status) in [(blocks, 0), (|shared| shared.min(16_640), 1)] {
+        let server = Scripted::openai(move |_, whole| {
+            Completion { cached_tokens: whole.cached_tokens.map(reuse), ..whole }.send()
+        });
+        let flags = "--targets 22000 --patterns repeat,grow";
+        Case::new().run(&format!("cache {} {flags}", server.url)).exits(status);
+    }
+}
+
+#[test]
+fn a_reply_that_is_always_computed_again_is_in_the_headline() {
+    let last_prompt = Mutex::new(0);
+    let server = Scripted::openai(move |_, whole| {
+        let held = std::mem::replace(&mut *last_prompt.lock().unwrap(), whole.prompt_tokens);
+        Completion { cached_tokens: whole.cached_tokens.map(|shared| shared.min(held)), ..whole }
+            .send()
+    });
+    patterns(&server, "turn").exits(0).says("Replies are computed again in turn.");
 }
 
 #[test]

@@ -20,17 +20,20 @@ fn assert_ceiling(ran: &Ran, stopped_by: &str, depth: f64) {
 #[test]
 fn a_trained_model_recalls_planted_facts() {
     let server = Running::start(&llama(9222, Model::SmolLm2, "-c 4096 -np 1"), &[]);
-    // The model is weak, and a nonce alone can flip an answer.
-    let recalls_one = || {
-        let rows = Case::new()
-            .run(&format!("run {} --targets 2k --samples 1 --output-tokens 8", server.url))
-            .exits(0)
-            .stages();
-        rows[0]["recall"]
-            .as_object()
-            .is_some_and(|recall| recall.values().any(|right| *right == true))
-    };
-    assert!((0..6).any(|_| recalls_one()));
+    // The model is weak, and a nonce or a code alone can flip an answer. A stored plan fixes the codes.
+    let relay = Scripted::without_chance(&server.url, "Run [0-9a-f]{12}");
+    let mut run: Value =
+        serde_json::from_str(include_str!("../fixtures/format-1/run/run.json")).unwrap();
+    let plan = &mut run["plan"];
+    (plan["variants"][0]["url"], plan["variants"][0]["launch"]) = (json!(relay.url), Value::Null);
+    (plan["rounds"], plan["ladder"]["targets"]) = (json!(1), json!([1600]));
+    (plan["ladder"]["samples"], plan["ladder"]["output_tokens"]) = (json!(1), json!(8));
+    run["seed"] = json!(1);
+    let case = Case::new();
+    case.write("out/run.json", run.to_string());
+    case.write("out/journal.jsonl", "");
+    let recall = &case.plain("resume --yes out", "out").exits(0).stages()[0]["recall"];
+    assert!(recall.as_object().unwrap().values().any(|right| *right == true), "{recall}");
 }
 
 #[test]

@@ -167,7 +167,8 @@ const HYBRID: &str = "-c 8192 -fa off";
 fn a_build_that_cannot_rewind_a_hybrid_model_is_a_reuse_regression() {
     let [rewinds, refills] = [7423, 6441].map(|build| llama(build, Model::Hybrid, HYBRID));
     let case = Case::with_config(&format!(
-        "[cache]\nregenerate_tokens = 16\n[servers.b7423]\nlaunch = {rewinds:?}\n[servers.b6441]\nlaunch = {refills:?}\n"
+        "[cache]\nregenerate_tokens = 16\n[servers.b7423]\nlaunch = \
+         {rewinds:?}\n[servers.b6441]\nlaunch = {refills:?}\n"
     ));
     let ran = case
         .run("compare b7423 b6441 --gate reuse --targets 2k")

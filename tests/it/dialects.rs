@@ -98,7 +98,7 @@ fn a_strict_server_loses_optional_fields_in_the_warm_up_only() {
         .run(r#"--targets 2000,5000 --extra-body '{"top_k": 5}'"#)
         .exits(1)
         .says("TensorRT-LLM 1.3")
-        .says("ignore_eos, max_tokens, min_tokens");
+        .notes("ignore_eos, max_tokens, min_tokens");
     assert_eq!(column(&ran.stages(), "status"), json!(["ok", "failed"]));
     let sent = server.generations();
     assert_eq!(sent.iter().filter(|seen| seen.tokens().len() > 4000).count(), 1);

@@ -49,7 +49,7 @@ fn a_server_that_shares_its_core_is_named() {
     for mut other in others {
         other.kill().and_then(|()| other.wait()).unwrap();
     }
-    ran.exits(0).says("of the server's 1 CPU cores busy");
+    ran.exits(0).says("of the server's 1 CPU core busy");
 }
 
 #[test]

@@ -18,6 +18,17 @@ fn assert_second_stage(ran: &Ran, status: &str) {
     }
 }
 
+#[test]
+fn an_empty_reply_fails_its_own_stage_alone() {
+    let server = Scripted::openai(|_, whole| match whole.prompt_tokens {
+        2800..3500 => Completion { words: Vec::new(), finish_reason: "stop", ..whole }.send(),
+        _ => whole.send(),
+    });
+    let ran =
+        server.run("--targets 1000,3000,4000 --samples 1").exits(1).says("the reply has no text");
+    assert_eq!(column(&ran.stages(), "status"), json!(["ok", "failed", "ok"]));
+}
+
 fn at_once(text: String) -> (Duration, String) {
     (Duration::ZERO, text)
 }
@@ -25,7 +36,7 @@ fn at_once(text: String) -> (Duration, String) {
 #[test]
 fn broken_answers_fail_their_stage() {
     type Fault = fn(Completion) -> Answer;
-    let faults: [(Fault, &str); 10] = [
+    let faults: [(Fault, &str); 9] = [
         (|_| Answer::status(200, "<html><body>Sign in</body></html>"), "not a stream of tokens"),
         (|whole| Answer::stream(whole.pieces().into_iter().take(3)), "without a finish reason"),
         (
@@ -38,10 +49,6 @@ fn broken_answers_fail_their_stage() {
         ),
         (|whole| Answer::stream(std::iter::repeat(whole.pieces().swap_remove(1))), "far past the"),
         (|_| Answer::stream(std::iter::repeat(at_once("x".repeat(1 << 16)))), "limit of 16 MiB"),
-        (
-            |whole| Completion { words: Vec::new(), finish_reason: "stop", ..whole }.send(),
-            "the reply has no text",
-        ),
         (
             |_| {
                 Answer::status(

@@ -65,7 +65,8 @@ fn a_finished_run_leaves_a_log_and_no_process_and_runs_the_stop_command() {
         shlex::try_quote(&format!("echo $GREETING; sleep {marker} & exec {server}")).unwrap()
     );
     let case = Case::with_config(&format!(
-        "[servers.it]\nlaunch = {line:?}\nstop = 'touch stopped'\nenv = {{ GREETING = 'hello there' }}"
+        "[servers.it]\nlaunch = {line:?}\nstop = 'touch stopped'\nenv = {{ GREETING = 'hello \
+         there' }}"
     ));
     let ran = case.run("run it --targets 1000 --output-tokens 16").exits(0);
     assert!(

@@ -5,9 +5,10 @@ use serde_json::json;
 use crate::rig::*;
 
 const LADDER: &str = "--targets 0,5000,10000 --output-tokens 32";
-const FIRST_KEYS: &str = "stage target_tokens shrunk prompt_chars tokens_evaluated cache_n prompt_n effective_depth \
-    prompt_ms prompt_per_second predicted_n predicted_ms predicted_per_second draft_n draft_n_accepted draft_accept_rate \
-    wall_s gpu_before gpu_after";
+const FIRST_KEYS: &str = "stage target_tokens shrunk prompt_chars tokens_evaluated cache_n \
+                          prompt_n effective_depth prompt_ms prompt_per_second predicted_n \
+                          predicted_ms predicted_per_second draft_n draft_n_accepted \
+                          draft_accept_rate wall_s gpu_before gpu_after";
 
 fn climbs_exactly_and_prefills_each_token_once(build: u32, slots: &str) {
     let server =
@@ -111,7 +112,8 @@ fn a_hybrid_model_on_a_new_build_rewinds_to_a_checkpoint() {
 fn draft_counts_are_recorded() {
     let draft = quoted(xtask::model(Model::Dense).unwrap());
     let flags = format!(
-        "-c 8192 -np 1 -md {draft} --spec-type draft-simple --spec-draft-n-max 4 --spec-draft-p-min 0"
+        "-c 8192 -np 1 -md {draft} --spec-type draft-simple --spec-draft-n-max 4 \
+         --spec-draft-p-min 0"
     );
     let ran = Case::launching(&llama(9222, Model::Dense, &flags))
         .run("run --targets 5000 --output-tokens 40 --temperature 0");
@@ -199,7 +201,8 @@ fn a_users_corpus_in_any_script_lands_exactly_and_says_when_it_runs_out() {
     case.write("texts/picture.png", [0x89, 0, 0xff, 0xfe]);
     for api in ["chat", "completion"] {
         let ran = case.run(&format!(
-            "run --corpus texts --api {api} --targets 1001,1502,6000 --samples 1 --output-tokens 16"
+            "run --corpus texts --api {api} --targets 1001,1502,6000 --samples 1 --output-tokens \
+             16"
         ));
         let rows = ran.exits(0).says("Your corpus ran out").stages();
         assert_eq!(column(&rows, "effective_depth"), json!([1001, 1502, 6000]));

@@ -122,8 +122,9 @@ fn vllm(flags: &str) -> Running {
         (quoted(xtask::vllm_python().unwrap()), quoted(xtask::smollm2_folder().unwrap()));
     let speculation = r#"--speculative-config '{"method":"ngram","num_speculative_tokens":4,"prompt_lookup_max":3}'"#;
     let line = format!(
-        "{python} -P -m vllm.entrypoints.openai.api_server --model {model} --served-model-name smollm2 --host 127.0.0.1 \
-         --port {{port}} --enforce-eager --max-model-len 6144 {speculation} {flags}"
+        "{python} -P -m vllm.entrypoints.openai.api_server --model {model} --served-model-name \
+         smollm2 --host 127.0.0.1 --port {{port}} --enforce-eager --max-model-len 6144 \
+         {speculation} {flags}"
     );
     let own = [
         ("VLLM_NO_USAGE_STATS", "1"),
@@ -138,7 +139,8 @@ fn vllm(flags: &str) -> Running {
 #[ignore = "needs vLLM: cargo xtask test --all-servers"]
 fn vllms_replies_carry_counts_times_and_drafts_and_its_refusal_gives_the_window() {
     let server = vllm(
-        "--enable-prompt-tokens-details --enable-per-request-metrics --per-request-spec-decode-metrics summary",
+        "--enable-prompt-tokens-details --enable-per-request-metrics \
+         --per-request-spec-decode-metrics summary",
     );
     // Without the counters and the advertised window, the replies are all that there is.
     let url = server.url.clone();

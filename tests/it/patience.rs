@@ -123,7 +123,8 @@ fn streams_get_the_open_files_that_they_need_or_a_clear_refusal() {
     for (limit, code) in [("-Sn 40", 0), ("-n 40", 2)] {
         let case = Case::new();
         let script = format!(
-            "ulimit {limit}; exec \"$0\" run {} --targets 0 --samples 1 --output-tokens 8 --concurrency 48",
+            "ulimit {limit}; exec \"$0\" run {} --targets 0 --samples 1 --output-tokens 8 \
+             --concurrency 48",
             server.url
         );
         let mut command = std::process::Command::new("sh");

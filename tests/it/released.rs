@@ -72,3 +72,17 @@ fn format_1_keeps_every_figure_of_its_own_file() {
         assert_keeps(&read(), &then, own_file);
     }
 }
+
+#[test]
+fn a_folder_and_its_own_stages_file_give_the_same_figures() {
+    let case = copy_of("run");
+    case.plain("report run", "run").exits(0);
+    fs::copy(case.path("run/stages.json"), case.path("other.json")).unwrap();
+    let [of_folder, of_file] = ["run", "run/stages.json"].map(|path| {
+        let ran =
+            case.plain(&format!("report {path} other.json --label a --label b --format csv"), "");
+        ran.exits(0).stdout
+    });
+    assert!(of_folder.contains("draft_accept_rate"));
+    assert_eq!(of_folder, of_file);
+}

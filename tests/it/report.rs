@@ -115,7 +115,8 @@ fn a_real_comparison_is_reported() {
 fn the_shards_of_a_real_sweep_are_reported_alone_and_together() {
     let [line, baseline] = ["-c 8192 -ub {ub}", "-c 8192"].map(|it| llama(9222, Model::Dense, it));
     let case = Case::with_config(&format!(
-        "[sweep]\nlaunch = {line:?}\nbaseline = {baseline:?}\nrepeats = 1\ngrid = {{ ub = [64, 128] }}\n"
+        "[sweep]\nlaunch = {line:?}\nbaseline = {baseline:?}\nrepeats = 1\ngrid = {{ ub = [64, \
+         128] }}\n"
     ));
     let sweep = |shard| {
         case.run(&format!("sweep --targets 0 --samples 1 --output-tokens 16 --shard {shard}/3"))
@@ -129,8 +130,8 @@ fn the_shards_of_a_real_sweep_are_reported_alone_and_together() {
 
 #[test]
 fn hosts_homes_secrets_and_markup_from_a_server_reach_neither_report() {
-    const HOSTILE: &str = "[a](http://db7.corp.example/x) \
-        @kim | \u{1b}[2J in /home/kim/models on rack-9:8000 with sk-live-0123456789";
+    const HOSTILE: &str = "[a](http://db7.corp.example/x) @kim | \u{1b}[2J in /home/kim/models on \
+                           rack-9:8000 with sk-live-0123456789";
     let server = Scripted::openai(|seen, completion| match seen.tokens().len() {
         ..1800 => completion.send(),
         _ => Answer::status(500, json!({"error": {"message": HOSTILE}})),

@@ -68,7 +68,8 @@ fn secrets_that_a_server_echoes_are_hidden() {
     let url = server.url.replace("//", "//me:pass-in-the-url@");
     let ran = Case::new()
         .run(&format!(
-            "run {url} --targets 3000 --output-tokens 16 --header 'X-Team: value-of-a-header' --extra-body '{{\"more\": [{{\"accessToken\": \"token-in-the-body\"}}]}}'"
+            "run {url} --targets 3000 --output-tokens 16 --header 'X-Team: value-of-a-header' \
+             --extra-body '{{\"more\": [{{\"accessToken\": \"token-in-the-body\"}}]}}'"
         ))
         .exits(1);
     let sent = &server.generations()[0].headers;

@@ -164,7 +164,7 @@ fn a_resume_asks_before_it_launches_and_refuses_another_build_or_corpus() {
 fn an_interrupted_round_of_a_comparison_is_made_again_whole() {
     let case = Case::new();
     let [a, b] =
-        [(); 2].map(|()| Scripted::openai(|_, completion| completion.claiming(10.0, 10.0).send()));
+        [(); 2].map(|()| Scripted::openai(|_, completion| completion.claiming(10.0, 1.0).send()));
     let started = case.start(
         &format!(
             "compare {} {} --gate decode --targets 0 --rounds 2 --output-tokens 200",

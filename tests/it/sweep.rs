@@ -27,11 +27,12 @@ fn names(plan: &Value) -> Value {
 fn sweeps_draft_length_and_concurrency_past_a_setting_that_cannot_start() {
     let draft = quoted(xtask::model(Model::Dense).unwrap());
     let drafting = format!(
-        "-c 8192 -md {draft} --spec-type draft-simple --spec-draft-p-min 0 --spec-draft-n-max {{draft}}"
+        "-c 8192 -md {draft} --spec-type draft-simple --spec-draft-p-min 0 --spec-draft-n-max \
+         {{draft}}"
     );
     let case = Case::with_config(&format!(
-        "[sweep]\nlaunch = {:?}\nbaseline = {:?}\nrepeats = 2\n\
-         grid = {{ draft = [2, 'many', 6], concurrency = [1, 2] }}",
+        "[sweep]\nlaunch = {:?}\nbaseline = {:?}\nrepeats = 2\ngrid = {{ draft = [2, 'many', 6], \
+         concurrency = [1, 2] }}",
         llama(9222, Model::Dense, &drafting),
         llama(9222, Model::Dense, "-c 8192")
     ));
@@ -109,8 +110,8 @@ fn rows_carry_the_gpus_readings_and_joules_per_token_of_all_streams() {
 #[test]
 fn fallbacks_are_tried_in_order_and_recorded() {
     let case = Case::with_config(&format!(
-        "[sweep]\nlaunch = {:?}\nrepeats = 1\ngrid = {{ chunk = [128, 256] }}\n\
-         fallback = {{ window = ['huge', 'large', 2048, 1024] }}",
+        "[sweep]\nlaunch = {:?}\nrepeats = 1\ngrid = {{ chunk = [128, 256] }}\nfallback = {{ \
+         window = ['huge', 'large', 2048, 1024] }}",
         llama(9222, Model::Dense, "-c {window} -ub {chunk}")
     ));
     let ran = case
@@ -145,8 +146,8 @@ fn a_row_holds_the_last_line_tried_ready_to_paste() {
 #[test]
 fn a_setting_whose_window_is_too_small_does_not_compete_at_the_full_depth() {
     let case = Case::with_config(&format!(
-        "[sweep]\nlaunch = {:?}\nrepeats = 1\nbaseline = {{ window = 4096 }}\n\
-         grid = {{ window = [1024, 4096] }}",
+        "[sweep]\nlaunch = {:?}\nrepeats = 1\nbaseline = {{ window = 4096 }}\ngrid = {{ window = \
+         [1024, 4096] }}",
         llama(9222, Model::Dense, "-np 1 -c {window}")
     ));
     let ran = case
@@ -160,9 +161,9 @@ fn a_setting_whose_window_is_too_small_does_not_compete_at_the_full_depth() {
 #[test]
 fn a_secret_value_reaches_no_file_and_a_resume_finds_it_again() {
     let case = Case::with_config(&format!(
-        "[sweep]\nlaunch = {:?}\nrepeats = 1\nenv = {{ HF_TOKEN = 'hf_{{suffix}}' }}\n\
-         grid = {{ pass = ['hunter-one', 'hunter-two'], suffix = 'hunter-three', extra = '' }}\n\
-         fallback = {{ extra = '--hf-token=hunter-four' }}",
+        "[sweep]\nlaunch = {:?}\nrepeats = 1\nenv = {{ HF_TOKEN = 'hf_{{suffix}}' }}\ngrid = {{ \
+         pass = ['hunter-one', 'hunter-two'], suffix = 'hunter-three', extra = '' }}\nfallback = \
+         {{ extra = '--hf-token=hunter-four' }}",
         llama(9222, Model::Dense, "--api-key {pass} -c 2048 {extra}").replacen(
             &quoted(xtask::model(Model::Dense).unwrap()),
             "late.gguf",
@@ -204,9 +205,9 @@ fn a_value_fills_one_argument_and_other_braces_stay() {
 
 #[test]
 fn shards_share_out_whole_launches_and_each_has_the_baseline() {
-    let sweep = "[sweep]\nlaunch = 'serve {a} {b} {port}'\nbaseline = { a = 1, b = 'x' }\n\
-        points = [{ a = [1, 2], b = 'x' }, { a = [3, 4], b = 'y' }]\n\
-        grid = { concurrency = [1, 4] }\nskip = [{ a = 3, concurrency = 4 }]";
+    let sweep = "[sweep]\nlaunch = 'serve {a} {b} {port}'\nbaseline = { a = 1, b = 'x' }\npoints \
+                 = [{ a = [1, 2], b = 'x' }, { a = [3, 4], b = 'y' }]\ngrid = { concurrency = [1, \
+                 4] }\nskip = [{ a = 3, concurrency = 4 }]";
     let baselines = ["baseline a=1 b=x", "baseline a=1 b=x concurrency=4"];
     assert_eq!(
         names(&plan(sweep, "--shard 1/2")),

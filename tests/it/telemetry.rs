@@ -164,7 +164,7 @@ fn a_port_that_a_forwarder_holds_is_not_charged_with_this_machines_gpus() {
     let flags = &line[line.find(" -m ").unwrap()..];
     let server = Running::start(&format!("{}{flags}", quoted(case.path("kubectl"))), &[]);
     let ran = gpu.run(&case, &format!("run {} {BRIEF}", server.url));
-    let row = &ran.exits(0).says("kubectl forwards port").says("--telemetry local").stages()[0];
+    let row = &ran.exits(0).notes("kubectl forwards port").notes("--telemetry local").stages()[0];
     assert_eq!((&row["gpu_before"], &row["usage"]), (&json!(null), &json!(null)));
 
     let ran = gpu.run(&case, &format!("run {} {BRIEF} --telemetry local", server.url));
@@ -178,7 +178,7 @@ fn a_server_that_has_no_gpu_open_is_not_charged_with_one() {
     let flags = format!("-c 4096 --log-file {}", quoted(case.path("nvidia-model.log")));
     let server = Running::start(&llama(9222, Model::Dense, &flags), &[]);
     let ran = gpu.run(&case, &format!("run {} {BRIEF}", server.url)).exits(0);
-    let ran = ran.says("has none of this machine's GPUs open").says("--telemetry local");
+    let ran = ran.notes("has none of this machine's GPUs open").notes("--telemetry local");
     let row = &ran.stages()[0];
     assert!(row["gpu_before"].is_null() && row["usage"]["peak_server_rss_mib"].is_number());
     for key in ["devices", "at_rest", "gpu", "energy"] {

@@ -39,7 +39,7 @@ fn without_a_count_reuse_is_inferred_from_time_and_marked() {
 }
 
 #[test]
-fn a_counter_that_the_clock_contradicts_gives_no_rate() {
+fn time_takes_over_from_a_counter_that_it_contradicts() {
     for claims_hits in [true, false] {
         let server = Scripted::openai(move |_, completion| {
             let work = if claims_hits { completion.prompt_tokens } else { computed(&completion) };
@@ -51,10 +51,9 @@ fn a_counter_that_the_clock_contradicts_gives_no_rate() {
         });
         let top =
             &server.run("--targets 8k,16k").exits(0).says("contradict each other").stages()[1];
-        assert_eq!(
-            (&top["reuse"], &top["prompt_per_second"], &top["prefill_tps"]),
-            (&json!("unknown"), &json!(null), &json!(null))
-        );
+        assert_eq!(top["reuse"], if claims_hits { "lost" } else { "full" });
+        assert_eq!(json!([top["cache_n"], top["sources"]["reuse"]]), json!([null, "inferred"]));
+        assert_within(&top["prompt_per_second"], 12_250.0..=12_750.0);
     }
 }
 
@@ -128,7 +127,11 @@ fn a_reply_that_loops_is_flagged_beside_its_drafts() {
         }
         .send()
     });
-    server.run("--targets 0").exits(0).says("100% loop").says("inflates the draft acceptance");
+    server
+        .run("--targets 0")
+        .exits(0)
+        .says("a reply that loops flatters them")
+        .says("inflates the draft acceptance");
 }
 
 #[test]
@@ -203,4 +206,38 @@ fn the_headline_gives_the_median_of_the_rounds() {
         .run("--targets 2000 --samples 1 --rounds 3 --no-recall")
         .exits(0)
         .says("decode runs at 500 tok/s");
+}
+
+#[test]
+fn a_pause_in_a_reply_shows_in_its_gaps_and_can_fail_a_limit() {
+    let server = Scripted::openai(|_, completion| {
+        let mut pieces = completion.claiming(1.0, 5.0).pieces();
+        pieces.iter_mut().skip(10).for_each(|(at, _)| *at += Duration::from_millis(700));
+        Answer::stream(pieces.into_iter())
+    });
+    let under = |limit: &str| {
+        Case::with_config(&format!("[expect]\n{limit}"))
+            .run(&format!("run {} --targets 0 --samples 1 --output-tokens 24", server.url))
+    };
+    let row = &under("max_gap_longest_s = 0.3").exits(1).says("longest gap").stages()[0];
+    assert_within(&row["gap_longest_s"]["median"], 0.4..=5.0);
+    assert_within(&row["gap_median_s"]["median"], 0.0..=0.2);
+    under("max_gap_median_s = 0.3").exits(0);
+}
+
+#[test]
+fn prefill_and_the_first_token_have_limits() {
+    let server = Scripted::openai(|_, completion| {
+        let work = computed(&completion);
+        paced(completion, work).send()
+    });
+    for (limit, status) in [
+        ("min_prefill_tps = 10000\nmax_ttft_s = 30", 0),
+        ("min_prefill_tps = 15000", 1),
+        ("max_ttft_s = 0.01", 1),
+    ] {
+        Case::with_config(&format!("[expect]\n{limit}"))
+            .run(&format!("run {} --targets 2k --output-tokens 16", server.url))
+            .exits(status);
+    }
 }

@@ -34,8 +34,8 @@ pub fn prepare(flags: &[&str]) -> Result<Command> {
     let path = env::join_paths(iter::once(server_folder).chain(env::split_paths(&path)))?;
 
     eprintln!(
-        "This is a real llama.cpp (b{NEWEST_LLAMA}) on your CPU, with a tiny model of random weights.\n\
-         The timings are real, and the text it writes is nonsense.\n"
+        "This is a real llama.cpp (b{NEWEST_LLAMA}) on your CPU, with a tiny model of random \
+         weights.\nThe timings are real, and the text it writes is nonsense.\n"
     );
     let mut command = Command::new(ctxdive);
     command.args(["run", "demo", "--config"]).arg(config).args(flags).env("PATH", path);

@@ -17,7 +17,8 @@ const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
   demo [CTXDIVE FLAGS]              Run the ladder on a real llama.cpp with a tiny random model
-  test [--all-servers] [CARGO ARGS] Install the servers and models that the tests need, and run them;
+  test [--all-servers] [CARGO ARGS] Install the servers and models that the tests need, and run \
+                     them;
                                     --all-servers adds vLLM and mlx-lm (about 7 GB)
   bench [PART...]                   Measure the table of docs/benchmarks.md; the parts are start,
                                     prompts, streams, report, replay, agreement, job and perf-sim

@@ -1,7 +1,7 @@
 //! Finds the first layer at which a request stops extending the one before it.
 
-use super::bench::Turn;
 use super::transcript::{self, Parting, Transcript, common_prefix};
+use super::turn::Turn;
 use crate::drive::verify::Prediction;
 use crate::prompt::USUAL_BYTES_PER_TOKEN;
 use crate::record::{Difference, Layer, Probe, Purpose, Sample, Sent, SentBack, Trial};
@@ -160,7 +160,7 @@ async fn check_reply(
         in_rendered(&was.text, &now.text).map_or(Ok(()), Err)?;
         // Without the markup between them, all that can be seen is whether each part survives.
         let rest = &now.text[was.text.len()..];
-        return match [&output.reasoning, &output.content]
+        return match [&output.said.reasoning, &output.said.content]
             .into_iter()
             .find(|part| !rest.contains(part.trim()))
         {

@@ -2,23 +2,21 @@
 //! so each is a script, and a resume starts an unfinished one again.
 
 mod answers;
-mod bench;
 mod blame;
 mod conversation;
 mod fork;
+mod player;
 mod replay;
 mod slots;
 mod switch;
 mod tools;
 mod transcript;
+mod turn;
 
+use super::driver::{Driver, Stop};
 use super::executor::Executor;
-use super::{Driver, Stop};
 use crate::record::{AnswerFault, CachePlan, Event, FailureKind, Pattern, TrialEnd, VisitId};
-use bench::{Bench, Halt};
-
-/// Four turns, the growth of the document, and the questions of all the patterns.
-const TURNS_TOKENS: u64 = 1200;
+use player::{Halt, Player};
 
 pub async fn run<'a>(
     driver: &'a Driver<'a>,
@@ -26,7 +24,7 @@ pub async fn run<'a>(
     id: VisitId,
     executor: &mut Executor<'a>,
 ) -> Result<(), Stop> {
-    let mut bench = Bench::new(driver, plan, id, executor);
+    let mut player = Player::new(driver, plan, id, executor);
     for trial in plan.trials() {
         let (done, wrong) = driver.journal.visit(id, |visit| {
             let wrong = |end: &TrialEnd| {
@@ -38,22 +36,26 @@ pub async fn run<'a>(
         if done || wrong {
             continue;
         }
-        bench.executor.ensure_standing()?;
-        bench.begin(trial);
+        player.executor.ensure_standing()?;
+        player.begin(trial);
         let ended = match trial.pattern {
-            Pattern::Repeat => conversation::repeat(&mut bench).await,
-            Pattern::Grow => conversation::grow(&mut bench).await,
-            Pattern::Turn => conversation::turn(&mut bench).await,
-            Pattern::Regenerate => conversation::regenerate(&mut bench).await,
-            Pattern::Reasoning => conversation::reasoning(&mut bench).await,
-            Pattern::Edit => conversation::edit(&mut bench).await,
-            Pattern::Switch => switch::run(&mut bench).await,
-            Pattern::Tools => tools::run(&mut bench).await,
-            Pattern::Fork => fork::run(&mut bench).await,
-            Pattern::Restore => slots::restore(&mut bench).await,
-            Pattern::Replay => replay::run(&mut bench).await,
+            Pattern::Repeat => conversation::repeat(&mut player).await,
+            Pattern::Grow => conversation::grow(&mut player).await,
+            Pattern::Turn => conversation::turn(&mut player).await,
+            Pattern::Regenerate => conversation::regenerate(&mut player).await,
+            Pattern::Reasoning => conversation::reasoning(&mut player).await,
+            Pattern::Edit => conversation::edit(&mut player).await,
+            Pattern::Switch => switch::run(&mut player).await,
+            Pattern::Tools => tools::run(&mut player).await,
+            Pattern::Fork => fork::run(&mut player).await,
+            Pattern::Restore => slots::restore(&mut player).await,
+            Pattern::Replay => replay::run(&mut player).await,
         };
-        let mut end = std::mem::take(&mut bench.end);
+        let ended = match ended {
+            Ok(()) => conversation::look_for_blocks(&mut player).await,
+            halted => halted,
+        };
+        let mut end = std::mem::take(&mut player.end);
         match ended {
             Err(Halt::Failed(Some(failure))) if failure.kind == FailureKind::ServerChanged => {
                 return Err(failure.into());
@@ -65,14 +67,4 @@ pub async fn run<'a>(
         driver.journal.write(id, Event::TrialEnded { trial, end })?;
     }
     Ok(())
-}
-
-/// The tokens by which a conversation grows past its depth.
-fn headroom(plan: &CachePlan) -> u64 {
-    let own = |pattern: &Pattern| match pattern {
-        Pattern::Regenerate => plan.regenerate_tokens,
-        Pattern::Fork => plan.suffix_lengths.iter().copied().max().unwrap_or(0),
-        _ => 0,
-    };
-    TURNS_TOKENS + plan.patterns.iter().map(own).max().unwrap_or(0)
 }

@@ -2,44 +2,33 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde_json::{Map, Value};
-
-use super::bench::{Bench, Halt, Turn, row};
 use super::blame::Intent;
+use super::player::{Halt, Player, row};
 use super::transcript::Transcript;
-use crate::drive::mix;
-use crate::record::{Failure, FailureKind, Limit};
+use super::turn::Turn;
+use crate::drive::driver::mix;
+use crate::record::{Failure, FailureKind};
 use crate::server::{Output, Request};
-use crate::text::grouped;
 
-/// ctxdive sets these itself.
-const OWN_FIELDS: [&str; 8] = [
-    "model",
-    "stream",
-    "stream_options",
-    "max_tokens",
-    "max_completion_tokens",
-    "n_predict",
-    "n",
-    "temperature",
-];
-
-pub async fn run(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
-    let Some(capture) = bench.driver.capture else { return Ok(()) };
+pub async fn run(player: &mut Player<'_, '_>) -> Result<(), Halt> {
+    let Some(capture) = player.driver.capture else { return Ok(()) };
     // The server may still hold this very traffic, which would hide every loss.
     let nonce = rand::random();
-    let captured = |index| capture.body(index).map(|body| request_of(body, nonce));
+    // A single token never enters the cache, so no reply of ours stands in the captured one's way.
+    let request_of = |body| Request { max_tokens: 1, ..Request::from_capture(body, nonce) };
+    let captured = |index| capture.body(index).map(request_of);
     let mut lineage = Lineage::default();
     let mut last: Option<(usize, Turn)> = None;
     for index in 0..capture.count() {
         let request = captured(index)?;
-        bench.executor.witness.captured = capture.text(index);
-        if let Some(part) = bench.executor.server.left_out(&request) {
+        player.executor.recorder.captured = capture.text(index);
+        if let Some(part) = player.executor.server.left_out(&request) {
             let message = format!(
-                "request {} holds {part}, which this server would not get; take it out of the capture",
+                "request {} holds {part}, which this server would not get; take it out of the \
+                 capture",
                 index + 1
             );
-            return Err(bench.fail(Failure::other(message), 0).await);
+            return Err(player.fail(Failure::other(message), 0).await);
         }
         let transcript = Transcript::of(&request);
         let fingerprints = transcript.fingerprints();
@@ -58,32 +47,22 @@ pub async fn run(bench: &mut Bench<'_, '_>) -> Result<(), Halt> {
         }
         let mut before = candidates.pop();
         if let Some(turn) = before.as_mut().filter(|turn| turn.rendered.is_none()) {
-            turn.rendered = bench.executor.server.render(&turn.request).await;
+            turn.rendered = player.executor.server.render(&turn.request).await;
         }
         let intent = before.as_ref().map_or(Intent::Fresh(0), Intent::Follows);
-        match bench.ask(None, request, intent, row((index + 1).to_string())).await {
+        match player.ask(None, request, intent, row((index + 1).to_string())).await {
             Ok(turn) => {
                 lineage.add(index, &fingerprints, turn.prompt_tokens);
                 last = Some((index, turn));
             }
             // One refused request says nothing about the others.
             Err(Halt::Failed(failure))
-                if !bench.executor.witness.saw_it_fall
+                if !player.executor.recorder.saw_it_fall
                     && failure.as_ref().is_none_or(|it| it.kind != FailureKind::ServerChanged) => {}
             Err(halt) => return Err(halt),
         }
     }
     Ok(())
-}
-
-fn request_of(mut fields: Map<String, Value>, nonce: u32) -> Request {
-    fields.retain(|name, _| !OWN_FIELDS.contains(&name.as_str()));
-    let messages = match fields.get_mut("messages").map(Value::take) {
-        Some(Value::Array(messages)) => messages,
-        _ => Vec::new(),
-    };
-    // A single token never enters the cache, so no reply of ours stands in the captured one's way.
-    Request { messages, nonce: Some(nonce), fields, max_tokens: 1, ..Request::default() }
 }
 
 fn unrendered(request: Request, prompt_tokens: u64) -> Turn {
@@ -96,20 +75,6 @@ fn unrendered(request: Request, prompt_tokens: u64) -> Turn {
         cached_tokens: None,
         correct: None,
     }
-}
-
-/// A quote of a word or two cannot be told from the server's own words.
-pub fn drop_servers_words(failure: &mut Failure) {
-    let what = match (failure.kind, failure.limit) {
-        (FailureKind::Truncated | FailureKind::Stalled | FailureKind::ServerChanged, _) => return,
-        (_, Some(Limit::Window(most) | Limit::Prompt(most))) => {
-            format!("the request is longer than {} tokens", grouped(most))
-        }
-        (FailureKind::Overflow, _) => "the request is too long".into(),
-        _ => "the request failed".into(),
-    };
-    let status = failure.http_status.map(|status| format!(" (HTTP {status})"));
-    failure.message = what + &status.unwrap_or_default();
 }
 
 /// Finds the conversation that a request belongs to, when several are interleaved.

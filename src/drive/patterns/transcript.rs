@@ -4,11 +4,10 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::Value;
 
-use crate::drive::mix;
-use crate::record::{Difference, Layer, value_text};
-use crate::server::Request;
+use crate::drive::driver::mix;
+use crate::record::{Difference, Layer};
+use crate::server::{Message, Request};
 use crate::text;
 
 /// Shown on each side of a difference.
@@ -16,8 +15,6 @@ const EXCERPT_BYTES: usize = 32;
 const SENTENCE_ENDS: [char; 3] = ['\n', '.', ','];
 /// On average.
 const SENTENCES_IN_A_RUN: u64 = 8;
-/// The fields besides the messages that a template renders, as a rule before them.
-const RENDERED_FIELDS: [&str; 3] = ["tools", "chat_template_kwargs", "reasoning_effort"];
 
 pub struct Transcript {
     parts: Vec<Part>,
@@ -36,28 +33,19 @@ pub struct Parting(pub usize, usize);
 
 impl Transcript {
     pub fn of(request: &Request) -> Self {
-        let field = |name: &str| {
-            Some(Part { place: format!("`{name}`"), text: request.fields.get(name)?.to_string() })
-        };
-        let mut transcript = Self {
-            parts: RENDERED_FIELDS.into_iter().filter_map(field).collect(),
-            reasoning_bytes: 0,
-        };
+        let part = |(name, text)| Part { place: format!("`{name}`"), text };
+        let parts = request.preamble().into_iter().map(part).collect();
+        let mut transcript = Self { parts, reasoning_bytes: 0 };
         request.messages.iter().for_each(|message| transcript.push(message));
         transcript
     }
 
-    pub fn push(&mut self, message: &Value) {
+    pub fn push(&mut self, message: &Message) {
         let number = self.parts.len() + 1
             - self.parts.iter().take_while(|part| part.place.starts_with('`')).count();
-        let role = text::excerpt(message["role"].as_str().unwrap_or_default(), 16);
-        let mut text = String::new();
-        // In the order in which a model writes them.
-        ["reasoning_content", "reasoning", "thinking"]
-            .iter()
-            .for_each(|key| flatten(&message[key], &mut text));
-        let apart = text.len();
-        ["content", "tool_calls"].iter().for_each(|key| flatten(&message[key], &mut text));
+        let plain = message.plain();
+        let (role, apart) = (text::excerpt(plain.role, 16), plain.reasoning.len());
+        let text = plain.reasoning + &plain.rest;
         self.reasoning_bytes += text.find("</think>").unwrap_or(0).max(apart);
         self.parts.push(Part { place: format!("message {number} ({role})"), text });
     }
@@ -138,24 +126,6 @@ impl Transcript {
     pub fn difference(&self, next: &Self, Parting(index, offset): Parting) -> Difference {
         let (was, now) = (&self.parts[index], next.parts.get(index).map_or("", |part| &part.text));
         difference(Layer::Client, &was.place, &was.text, now, offset)
-    }
-}
-
-/// Pictures and sound stand as a hash: their bytes are neither text nor tokens.
-fn flatten(value: &Value, text: &mut String) {
-    match value {
-        Value::String(string) => text.push_str(string),
-        Value::Array(items) => items.iter().for_each(|item| flatten(item, text)),
-        Value::Object(fields) => match (fields.get("text"), fields.get("function")) {
-            (Some(inner), _) => flatten(inner, text),
-            (_, Some(call)) => text.push_str(&format!(
-                "{}({})",
-                call["name"].as_str().unwrap_or_default(),
-                value_text(&call["arguments"])
-            )),
-            _ => text.push_str(&format!("[attachment {:08x}]", mix(value.to_string()) as u32)),
-        },
-        _ => {}
     }
 }
 

@@ -1,11 +1,11 @@
 //! Another script's ladder, whose reuse and rates have to be worked out.
 
-use super::Stage;
-use crate::analysis::rates::{LEAST_TIMED_TOKENS, is_long_prefill};
-use crate::analysis::reuse::{self, Reuse};
-use crate::import::Place;
-use crate::import::number::{Amount, Count};
-use crate::record::{Metric, Series, Source};
+use super::stage::ReadStage;
+use crate::import::number::{Amount, WholeNumber};
+use crate::import::series::Spot;
+use crate::measure::rates::{LEAST_TIMED_TOKENS, is_long_prefill};
+use crate::measure::reuse;
+use crate::record::{Metric, Reuse, Series, Source};
 use crate::text::{grouped, list, short_depth};
 
 /// Real text does not let a draft model guess this well.
@@ -24,12 +24,12 @@ pub struct Foreign {
 }
 
 impl Foreign {
-    pub fn add_to(&mut self, series: &mut Series, stage: &Stage) {
+    pub fn add_to(&mut self, series: &mut Series, stage: &ReadStage) {
         let target = stage.target().unwrap_or_default();
         if self.below.take_if(|(below, _)| *below >= target).is_some() {
             self.visit += 1;
         }
-        let place = Place { visit: self.visit, depth: target };
+        let place = Spot { visit: self.visit, depth: target };
         stage.add_counts(series, place, [Source::Server; 2]);
         self.flattered |= stage.acceptance() >= Some(FLATTERING_ACCEPTANCE);
         let over = stage.depth().filter(|&depth| target > 0 && depth > target);
@@ -37,10 +37,10 @@ impl Foreign {
 
         // The file does not say what was shared, so the whole prompt before stands in for it.
         let expected = self.below.map_or(0, |(_, depth)| depth);
-        let cached = stage.cache_n.map(Count::get);
+        let cached = stage.cache_n.map(WholeNumber::get);
         let cached = cached.or_else(|| stage.depth()?.checked_sub(stage.prompt_n?.0));
         let missed = cached.map(|cached| expected.saturating_sub(cached));
-        let verdict = reuse::classify(expected, cached);
+        let verdict = reuse::classify(expected, cached, None);
         let judged = missed.filter(|_| expected >= reuse::ROUNDING);
         place.add(series, Metric::MissedTokens, Source::Inferred, judged.map(|n| n as f64));
         match verdict {
@@ -52,12 +52,12 @@ impl Foreign {
 
         let metric =
             if verdict == Some(Reuse::Lost) { Metric::ColdPrefillTps } else { Metric::ClimbTps };
-        let computed = stage.prompt_n.map(Count::get);
+        let computed = stage.prompt_n.map(WholeNumber::get);
         if computed.is_none_or(|computed| is_long_prefill(computed as f64)) {
             let (source, value) = rate(computed, stage.prompt_ms, stage.prompt_per_second);
             place.add(series, metric, source, value);
         }
-        let made = stage.predicted_n.map(Count::get);
+        let made = stage.predicted_n.map(WholeNumber::get);
         if made.is_none_or(|made| made >= LEAST_TIMED_TOKENS) {
             let after_first = made.map(|made| made - 1);
             let (source, value) = rate(after_first, stage.predicted_ms, stage.predicted_per_second);
@@ -70,14 +70,24 @@ impl Foreign {
         let mut notes = Vec::new();
         if !self.losses.is_empty() {
             let targets = listed(&self.losses, short_depth);
-            notes.push(format!("At {targets}, the server recomputed much of the stage before, so the cache or the script did not keep the prefix."));
+            notes.push(format!(
+                "At {targets}, the server recomputed much of the stage before, so the cache or \
+                 the script did not keep the prefix."
+            ));
         }
         if self.flattered {
-            notes.push("Draft acceptance of 99% and more suggests repetitive filler text, which flatters the decode speed.".into());
+            notes.push(
+                "Draft acceptance of 99% and more suggests repetitive filler text, which flatters \
+                 the decode speed."
+                    .into(),
+            );
         }
         if !self.rewinds.is_empty() {
             let missed = listed(&self.rewinds, grouped);
-            notes.push(format!("Warm stages reuse {missed} tokens fewer than the depth before, which is a normal rewind to a checkpoint or a block."));
+            notes.push(format!(
+                "Warm stages reuse {missed} tokens fewer than the depth before, which is a normal \
+                 rewind to a checkpoint or a block."
+            ));
         }
         if !self.overshoots.is_empty() {
             let over = listed(&self.overshoots, grouped);

@@ -2,6 +2,7 @@
 
 mod foreign;
 mod ours;
+mod stage;
 
 use foreign::Foreign;
 use ours::Ours;
@@ -10,41 +11,44 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::import::number::{Amount, Count};
-use crate::import::rows::Row;
-use crate::import::{Imported, Place, Shape, series};
-use crate::record::{Metric, Series, Source, value_text};
-use crate::text::excerpt;
+use self::stage::ReadStage;
+use crate::import::imported::{Imported, Shape};
+use crate::import::number::WholeNumber;
+use crate::import::rows::RawRow;
+use crate::import::series::series;
+use crate::judge::Level;
+use crate::judge::findings::Written;
+use crate::measure::{Figures, curve};
+use crate::record::value_text;
+use crate::text::{excerpt, short_target};
 
 #[derive(Deserialize)]
-struct Stage {
-    target_tokens: Option<Count>,
-    effective_depth: Option<Count>,
-    cache_n: Option<Count>,
-    prompt_n: Option<Count>,
-    prompt_ms: Option<Amount>,
-    prompt_per_second: Option<Amount>,
-    predicted_n: Option<Count>,
-    predicted_ms: Option<Amount>,
-    predicted_per_second: Option<Amount>,
-    draft_n: Option<Count>,
-    draft_n_accepted: Option<Count>,
-    gpu_after: Option<Value>,
-    aborted: Option<Value>,
-    /// Only ctxdive writes this.
-    sources: Option<Value>,
+struct OwnKeys {
+    round: WholeNumber,
+    measurements: Option<Figures>,
+    findings: Vec<Written>,
 }
 
-pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
+pub fn read(name: &str, rows: &[RawRow]) -> Result<Imported> {
     let mut series = series(name.to_owned());
     let (mut foreign, mut gpu) = (Foreign::default(), None);
+    let mut measured = Vec::new();
     for row in rows {
-        let mut stage: Stage = row.parse()?;
+        let mut stage: ReadStage = row.parse()?;
         gpu = stage.gpu_after.take().or(gpu);
         if let Some(why) = stage.aborted.as_ref().filter(|why| **why != false) {
             series.notes.push(format!("The run was aborted: {}", excerpt(&value_text(why), 300)));
         } else if stage.sources.as_ref().is_some_and(|sources| sources.get("reuse").is_some()) {
-            row.parse::<Ours>()?.add_to(&mut series, &stage);
+            let (own, target) =
+                (row.parse::<OwnKeys>()?, stage.target_tokens.map(WholeNumber::get));
+            let notes = own.findings.iter().filter(|finding| finding.level != Level::Note);
+            series
+                .notes
+                .extend(notes.map(|it| format!("{}: {}", short_target(target), it.message)));
+            match own.measurements {
+                Some(figures) => measured.push((own.round.0 as usize, target, figures)),
+                None => row.parse::<Ours>()?.add_to(&mut series, &stage),
+            }
         } else {
             anyhow::ensure!(
                 stage.target().is_some(),
@@ -54,29 +58,11 @@ pub fn read(name: &str, rows: &[Row]) -> Result<Imported> {
             foreign.add_to(&mut series, &stage);
         }
     }
+    let stages = measured.iter().map(|(round, target, figures)| (*round, *target, figures));
+    series.observations.extend(curve::observations(stages));
     series.notes.splice(0..0, foreign.notes());
     let facts = Vec::from_iter(gpu.map(|gpu| ("GPU after", describe_gpu(&gpu))));
     Ok(Imported { series: vec![series], shape: Shape::Depths, facts })
-}
-
-impl Stage {
-    fn depth(&self) -> Option<u64> {
-        self.effective_depth.map(Count::get).or_else(|| Some(self.cache_n?.0 + self.prompt_n?.0))
-    }
-
-    fn target(&self) -> Option<u64> {
-        self.target_tokens.map(Count::get).or(self.depth())
-    }
-
-    fn acceptance(&self) -> Option<f64> {
-        Some(self.draft_n_accepted?.0 as f64 / self.draft_n.filter(|n| n.0 > 0)?.0 as f64)
-    }
-
-    fn add_counts(&self, series: &mut Series, place: Place, [depth, reuse]: [Source; 2]) {
-        place.add(series, Metric::Depth, depth, self.depth().map(|depth| depth as f64));
-        place.add(series, Metric::ReusedTokens, reuse, self.cache_n.map(|n| n.0 as f64));
-        place.add(series, Metric::DraftAcceptRate, Source::Server, self.acceptance());
-    }
 }
 
 /// nvidia-smi's lines, or an object of readings, or a list of either.

@@ -1,38 +1,36 @@
-//! A row of our own `stages.json`, without its folder.
+//! A row of a `stages.json` from 0.1.1 or before, which has no `measurements`.
 
 use serde::Deserialize;
 
-use super::Stage;
-use crate::analysis::rates::is_long_prefill;
-use crate::analysis::stage::Status;
-use crate::import::number::{Amount, Count};
-use crate::import::{Place, note_once};
+use super::stage::ReadStage;
+use crate::import::number::{Amount, WholeNumber};
+use crate::import::series::{Spot, note_once};
+use crate::measure::ladder::Status;
+use crate::measure::rates::is_long_prefill;
 use crate::record::{Metric, Series, Source};
-use crate::text::short_target;
 
 /// The keys that ctxdive adds, in which the rates are already worked out.
 #[derive(Deserialize)]
 pub struct Ours {
     status: Status,
-    round: Count,
-    missed_tokens: Option<Count>,
-    decode_tps: Option<Summary>,
-    prefill_tps: Option<Summary>,
-    ttft_s: Option<Summary>,
-    cold_prefill_tps: Option<Summary>,
-    cold_ttft_s: Option<Summary>,
+    round: WholeNumber,
+    missed_tokens: Option<WholeNumber>,
+    decode_tps: Option<StoredSpread>,
+    prefill_tps: Option<StoredSpread>,
+    ttft_s: Option<StoredSpread>,
+    cold_prefill_tps: Option<StoredSpread>,
+    cold_ttft_s: Option<StoredSpread>,
     concurrency: Option<Together>,
-    sources: Sources,
-    findings: Vec<Finding>,
+    sources: StoredSources,
 }
 
 #[derive(Deserialize)]
-struct Summary {
+struct StoredSpread {
     median: Amount,
     min: Amount,
     max: Amount,
-    n: Count,
-    tokens: Option<Count>,
+    n: WholeNumber,
+    tokens: Option<WholeNumber>,
     source: Source,
 }
 
@@ -42,25 +40,16 @@ struct Together {
 }
 
 #[derive(Deserialize)]
-struct Sources {
+struct StoredSources {
     effective_depth: Option<Source>,
     reuse: Option<Source>,
     prompt_per_second: Option<Source>,
 }
 
-#[derive(Deserialize)]
-struct Finding {
-    message: String,
-}
-
 impl Ours {
-    pub fn add_to(self, series: &mut Series, stage: &Stage) {
-        let label = short_target(stage.target_tokens.map(Count::get));
-        series
-            .notes
-            .extend(self.findings.iter().map(|finding| format!("{label}: {}", finding.message)));
+    pub fn add_to(self, series: &mut Series, stage: &ReadStage) {
         let Some(depth) = stage.target().filter(|_| self.status == Status::Ok) else { return };
-        let place = Place { visit: self.round.0 as usize, depth };
+        let place = Spot { visit: self.round.0 as usize, depth };
         let [counted, reuse, timed] =
             [self.sources.effective_depth, self.sources.reuse, self.sources.prompt_per_second]
                 .map(|source| source.unwrap_or(Source::Server));
@@ -83,7 +72,8 @@ impl Ours {
             (Metric::ColdPrefillTps, self.cold_prefill_tps),
             (Metric::ColdTtftS, self.cold_ttft_s),
         ] {
-            let Some(Summary { median, min, max, n: Count(n), source, .. }) = summary else {
+            let Some(StoredSpread { median, min, max, n: WholeNumber(n), source, .. }) = summary
+            else {
                 continue;
             };
             let values: &[Amount] = match n {
@@ -95,7 +85,8 @@ impl Ours {
             if n > 3 {
                 note_once(
                     series,
-                    "This file keeps only the least, median and greatest sample of a stage; its result folder has them all.",
+                    "This file keeps only the least, median and greatest sample of a stage; its \
+                     result folder has them all.",
                 );
             }
         }

@@ -44,7 +44,8 @@ pub struct TypedSides(pub Vec<TypedSide>);
 impl Args for TypedSides {
     fn augment_args(command: clap::Command) -> clap::Command {
         let named = Arg::new("side").value_name("SIDE").help(
-            "A URL, a [servers.NAME] entry, a result folder or another tool's file; the first is the baseline",
+            "A URL, a [servers.NAME] entry, a result folder or another tool's file; the first is \
+             the baseline",
         );
         let launch = Arg::new("launch")
             .long("launch")
@@ -80,7 +81,10 @@ fn parse_gate(typed: &str) -> Result<Gate> {
     let (name, depth) =
         typed.split_once('@').map_or((typed, None), |(name, depth)| (name, Some(depth)));
     let subject = Subject::from_str(&name.trim().replace('_', "-"), true).map_err(|_| {
-        anyhow!("a gate is reuse, depth, answers, decode, prefill, first-token or speed, as in decode@32k")
+        anyhow!(
+            "a gate is reuse, depth, answers, decode, prefill, first-token or speed, as in \
+             decode@32k"
+        )
     })?;
     Ok(Gate { subject, depth: depth.map(parse_count).transpose()? })
 }

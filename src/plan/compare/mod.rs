@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 pub use flags::CompareFlags;
 
 use super::{File, PlanFlags, cache};
-use crate::analysis::compare::{MISSED_LIMIT, is_speed};
+use crate::judge::compare::MISSED_LIMIT;
 use crate::prompt::Style;
 use crate::record::{
     Api, CachePlan, Command, ComparePlan, Expect, Gate, MAX_DEPTH, Metric, Pattern, Plan,
@@ -34,7 +34,7 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
     let judges = |wanted: fn(Subject) -> bool| {
         gates.is_empty() || gates.iter().any(|gate| wanted(gate.subject))
     };
-    let needs_repeats = judges(is_speed);
+    let needs_repeats = judges(Subject::is_speed);
 
     let table = &mut file.ladder;
     if !needs_repeats {
@@ -211,7 +211,8 @@ fn check(plan: &Plan) -> Result<()> {
             Subject::Depth => {}
             _ => ensure!(
                 plan.rounds > 1,
-                "a gate on speed needs an interval, which one round does not give; use --rounds 2 or more"
+                "a gate on speed needs an interval, which one round does not give; use --rounds 2 \
+                 or more"
             ),
         }
     }

@@ -6,9 +6,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::flags::{TypedSide, TypedSides};
-use crate::analysis::compare::sides_of;
 use crate::import;
-use crate::plan::file::{File, ServerTable};
+use crate::judge::compare::sides_of;
+use crate::plan::file::File;
+use crate::plan::tables::ServerTable;
 use crate::plan::variant;
 use crate::record::{Folder, Plan, PlannedSide, Side, Variant, read_record};
 use crate::text::numbered;
@@ -47,7 +48,8 @@ impl Sides {
         }
         ensure!(
             sides.planned.len() >= 2,
-            "name at least two sides, the baseline first, as in `ctxdive compare localhost:8080 localhost:8081`"
+            "name at least two sides, the baseline first, as in `ctxdive compare localhost:8080 \
+             localhost:8081`"
         );
         if let Some(baseline) = baseline {
             let names = sides.names();

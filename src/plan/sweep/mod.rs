@@ -43,7 +43,7 @@ pub fn resolve(flags: &PlanFlags, mut shard: Option<Shard>, file: &File) -> Resu
         plan.ladder.targets = TARGETS.into();
     }
     // Recall costs three requests a stage and plays no part in the ranking.
-    plan.ladder.recall &= file.ladder.recall.is_some() || file.expect.min_recall.is_some();
+    plan.ladder.recall &= file.ladder.recall.is_some() || file.expect.0.min_recall.is_some();
     let repeats = flags.rounds.or(table.repeats).or(file.ladder.rounds).unwrap_or(REPEATS);
     Ok(Plan {
         rounds: repeats as usize,

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::table::{Baseline, SweepTable};
 use super::template::{Template, names_in};
-use crate::analysis::sweep::SweepRow;
+use crate::judge::sweep::SweepRow;
 use crate::plan::access::public_variant;
-use crate::plan::file::nearest;
+use crate::plan::value::nearest;
 use crate::plan::variant::from_table;
 use crate::record::{
     CONCURRENCY, MOST_STREAMS, Setting, Shard, Values, Variant, setting_label, value_text,
@@ -100,8 +100,8 @@ fn check_names(table: &SweepTable, launch: &Template, baseline: Option<&Template
         ensure!(name != "port", "`port` takes no values: ctxdive fills {{port}} with a free one");
         ensure!(
             !SweepRow::has_key(name),
-            "`{name}` is a key of sweep.jsonl, so a setting needs another name; \
-             the number of streams at once is `{CONCURRENCY}`"
+            "`{name}` is a key of sweep.jsonl, so a setting needs another name; the number of \
+             streams at once is `{CONCURRENCY}`"
         );
         ensure!(launch.has(name), "`{name}` has values, but `launch` and `env` hold no {{{name}}}");
     }
@@ -109,7 +109,8 @@ fn check_names(table: &SweepTable, launch: &Template, baseline: Option<&Template
         matches!(&table.baseline, Some(Baseline::Values(fixed)) if fixed.contains_key(CONCURRENCY));
     ensure!(
         !sets_streams && !table.fallback.contains_key(CONCURRENCY),
-        "`{CONCURRENCY}` belongs in `grid` or `points`: settings are ranked within each of its values"
+        "`{CONCURRENCY}` belongs in `grid` or `points`: settings are ranked within each of its \
+         values"
     );
     Ok(())
 }
@@ -215,8 +216,8 @@ impl Maker<'_> {
             }
             ensure!(
                 !(is_secret_name(name) && value.is_string()),
-                "`{name}` is named like a secret, but would be stored where it stands; \
-                 put it after a flag such as --api-key or in a variable such as HF_TOKEN, or rename it"
+                "`{name}` is named like a secret, but would be stored where it stands; put it \
+                 after a flag such as --api-key or in a variable such as HF_TOKEN, or rename it"
             );
         }
         Ok(values)

@@ -8,7 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::plan::file::ServerTable;
+use crate::plan::tables::ServerTable;
 use crate::plan::value::{self, Scalar};
 use crate::record::{CONCURRENCY, Dialect, Values, value_text};
 use crate::text::grouped;
@@ -97,7 +97,8 @@ impl SweepTable {
         let count = points.iter().map(size).sum::<f64>() * size(&self.grid);
         ensure!(
             count <= MOST_COMBINATIONS as f64,
-            "there are {} combinations, and the limit is {}; use fewer values, or list the `points`",
+            "there are {} combinations, and the limit is {}; use fewer values, or list the \
+             `points`",
             grouped(count as u64),
             grouped(MOST_COMBINATIONS as u64)
         );

@@ -1,7 +1,7 @@
 //! A comparison's changes, with their intervals.
 
-use super::{BLUE, Chart, Figure, GREEN, GREY, Kind, Point, RED, Trace, axis};
-use crate::analysis::compare::{Change, Comparison, Word};
+use super::{BLUE, Chart, GREEN, GREY, Illustration, Plot, Point, RED, Trace, axis};
+use crate::judge::compare::{Change, Comparison, Word};
 
 const WORDS: [(Word, &str, usize); 4] = [
     (Word::Worse, "worse", RED),
@@ -10,19 +10,20 @@ const WORDS: [(Word, &str, usize); 4] = [
     (Word::Inconclusive, "inconclusive", GREY),
 ];
 
-pub fn figures(comparison: &Comparison) -> Vec<Figure> {
+pub fn figures(comparison: &Comparison) -> Vec<Illustration> {
     let mut figures = Vec::new();
     for changes in comparison.changes.chunk_by(|a, b| a.side == b.side) {
         let sides = format!("{} against {}", changes[0].side, comparison.sides[0].series.name);
         let measured = changes.iter().filter(|change| change.change.is_some());
-        let (speeds, costs): (Vec<_>, Vec<_>) = measured.partition(|change| change.is_speed());
+        let (speeds, costs): (Vec<_>, Vec<_>) =
+            measured.partition(|change| change.metric.is_speed());
         figures.extend(figure("Changes in speed", &sides, &speeds));
         figures.extend(figure("Other changes", &sides, &costs));
     }
     figures
 }
 
-fn figure(title: &str, sides: &str, changes: &[&Change]) -> Option<Figure> {
+fn figure(title: &str, sides: &str, changes: &[&Change]) -> Option<Illustration> {
     let traces = WORDS.map(|(word, name, colour)| {
         let own = changes.iter().enumerate().filter(|(_, change)| change.word == word);
         let points = own.filter_map(|(row, change)| {
@@ -31,11 +32,11 @@ fn figure(title: &str, sides: &str, changes: &[&Change]) -> Option<Figure> {
         });
         Trace::new(name, colour, points.collect())
     });
-    let chart = Chart::new(Kind::Intervals, axis("metric", ""), axis("change", "%"), traces)?;
+    let chart = Chart::new(Plot::Intervals, axis("metric", ""), axis("change", "%"), traces)?;
     let reading = match changes.iter().any(|change| change.interval.is_some()) {
         true => "with 95% intervals",
         false => "with no interval, since a side was visited once",
     };
     let rows = changes.iter().map(|change| change.label()).collect();
-    Some(Figure::chart(title, &format!("{sides}, {reading}."), Chart { rows, ..chart }))
+    Some(Illustration::chart(title, &format!("{sides}, {reading}."), Chart { rows, ..chart }))
 }

@@ -16,7 +16,7 @@ const MOST_MARKS: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub enum Plot {
     Lines,
     Points,
     /// These two lie on their side, and x is an index into `rows`.
@@ -24,7 +24,7 @@ pub enum Kind {
     Intervals,
 }
 
-impl Kind {
+impl Plot {
     pub fn name(self) -> &'static str {
         ["lines", "points", "bars", "intervals"][self as usize]
     }
@@ -52,7 +52,7 @@ impl Axis {
 
 #[derive(Serialize)]
 pub struct Chart {
-    pub kind: Kind,
+    pub kind: Plot,
     pub x: Axis,
     pub y: Axis,
     pub rows: Vec<String>,
@@ -103,7 +103,7 @@ impl Trace {
 impl Chart {
     /// None if there is nothing to draw.
     pub fn new(
-        kind: Kind,
+        kind: Plot,
         x: Axis,
         y: Axis,
         traces: impl IntoIterator<Item = Trace>,
@@ -133,7 +133,7 @@ impl Chart {
         let mut chart = Self { rows, marks, traces: Vec::new(), ..*self };
         for trace in self.traces.iter().take(MOST_TRACES) {
             let mut points = match self.kind {
-                Kind::Lines | Kind::Points => extremes(&trace.points, most),
+                Plot::Lines | Plot::Points => extremes(&trace.points, most),
                 _ => trace
                     .points
                     .iter()
@@ -188,7 +188,7 @@ impl Chart {
             .iter()
             .flat_map(|trace| trace.points.iter().map(move |point| (trace, point)))
             .collect();
-        if self.kind != Kind::Points {
+        if self.kind != Plot::Points {
             rows.sort_by(|(_, a), (_, b)| a.x.total_cmp(&b.x));
         }
         let mut table = Table::default();

@@ -1,51 +1,38 @@
 //! Speeds and token counts against depth. Each kind of prefill has a chart of its own.
 
-use super::{Axis, BLUE, Chart, Figure, GREY, Kind, Point, RED, Trace, axis};
-use crate::analysis::curve::Curve;
-use crate::analysis::rates::Spread;
+use super::{Axis, BLUE, Chart, GREY, Illustration, Plot, Point, RED, Trace, axis};
+use crate::measure::Spread;
+use crate::measure::curve::Curve;
 use crate::record::{Metric, Source};
 use crate::text::short_depth;
 
 const DEPTH: Axis = axis("depth", "tokens");
 
-pub fn figures(curves: &[Curve]) -> Vec<Figure> {
-    let speed = |metric, title, y, caption: &str| {
+pub fn figures(curves: &[Curve]) -> Vec<Illustration> {
+    let against_depth = |metric: Metric| {
+        let about = metric.definition();
+        let [title, caption] = about.chart?;
         let traces = curves
             .iter()
             .enumerate()
             .map(|(at, curve)| Trace::new(&curve.name, at, points(curve, metric)));
-        let chart = Chart::new(Kind::Lines, DEPTH, axis(y, "tok/s"), traces)?;
+        let chart = Chart::new(Plot::Lines, DEPTH, axis(about.label, about.unit.symbol()), traces)?;
         let has_range =
             chart.traces.iter().flat_map(|trace| &trace.points).any(|point| point.range.is_some());
         let whiskers = if has_range { " Median and range." } else { "" };
-        Some(Figure::chart(title, &format!("{caption}{whiskers}"), chart))
+        Some(Illustration::chart(title, &format!("{caption}{whiskers}"), chart))
     };
-    let figures = [
-        speed(Metric::DecodeTps, "Decode", "decode", "Generating a reply."),
-        speed(Metric::PrefillTps, "Prefill at depth", "prefill", "New text on a cached prefix."),
-        speed(
-            Metric::ColdPrefillTps,
-            "Cold prefill",
-            "cold prefill",
-            "The whole prompt from nothing.",
-        ),
-        progress(curves).or_else(|| {
-            speed(
-                Metric::ClimbTps,
-                "Prefill on the climb",
-                "climb",
-                "From the stage before, up to this depth.",
-            )
-        }),
-        tokens(curves),
-    ];
-    figures.into_iter().flatten().collect()
+    let finer = |metric| if metric == Metric::ClimbTps { progress(curves) } else { None };
+    let figures =
+        Metric::all().filter_map(|metric| finer(metric).or_else(|| against_depth(metric)));
+    figures.chain(tokens(curves)).collect()
 }
 
 fn points(curve: &Curve, metric: Metric) -> Vec<Point> {
     let point = |(target, spread): (u64, Spread)| {
-        let depth = curve.get(target, Metric::Depth).map_or(target as f64, |depth| depth.median);
+        let depth = curve.get(target, Metric::Depth).map_or(target as f64, |depth| depth.value);
         let label = match spread.source {
+            Source::Inferred if metric.definition().inferred_is_a_floor => "at least; inferred",
             Source::Inferred => "inferred",
             Source::Reported => "as the tool reported it",
             _ => "",
@@ -57,7 +44,7 @@ fn points(curve: &Curve, metric: Metric) -> Vec<Point> {
 }
 
 /// Only if every climb can be drawn this way, since a stage's average is a different figure.
-fn progress(curves: &[Curve]) -> Option<Figure> {
+fn progress(curves: &[Curve]) -> Option<Illustration> {
     if curves.iter().any(|curve| curve.progress.len() < curve.values(Metric::ClimbTps).count()) {
         return None;
     }
@@ -65,15 +52,15 @@ fn progress(curves: &[Curve]) -> Option<Figure> {
         let points = curve.progress.iter().map(|&(depth, speed)| Point::at(depth as f64, speed));
         Trace::new(&curve.name, at, points.collect())
     });
-    let chart = Chart::new(Kind::Lines, DEPTH, axis("prefill", "tok/s"), traces)?;
-    Some(Figure::chart(
+    let chart = Chart::new(Plot::Lines, DEPTH, axis("prefill", "tok/s"), traces)?;
+    Some(Illustration::chart(
         "Prefill on the climb",
         "Batch by batch, from the server's progress events.",
         chart,
     ))
 }
 
-fn tokens(curves: &[Curve]) -> Option<Figure> {
+fn tokens(curves: &[Curve]) -> Option<Illustration> {
     let mut stages: Vec<_> = curves
         .iter()
         .flat_map(|curve| {
@@ -82,14 +69,14 @@ fn tokens(curves: &[Curve]) -> Option<Figure> {
                 .map(move |(target, reused)| (target, curve, reused.median))
         })
         .filter_map(|(target, curve, reused)| {
-            Some((target, curve, reused, curve.get(target, Metric::Depth)?.median))
+            Some((target, curve, reused, curve.get(target, Metric::Depth)?.value))
         })
         .collect();
     stages.sort_by_key(|(target, ..)| *target);
     let parts = [("reused", BLUE), ("missed", RED), ("new", GREY)];
     let mut traces = parts.map(|(name, colour)| Trace::new(name, colour, Vec::new()));
     for (row, &(target, curve, reused, depth)) in stages.iter().enumerate() {
-        let missed = curve.get(target, Metric::MissedTokens).map(|missed| missed.median);
+        let missed = curve.get(target, Metric::MissedTokens).map(|missed| missed.value);
         let new = (depth - reused - missed.unwrap_or(0.0)).max(0.0);
         for (trace, tokens) in traces.iter_mut().zip([Some(reused), missed, Some(new)]) {
             trace.points.extend(tokens.map(|tokens| Point::at(row as f64, tokens)));
@@ -99,9 +86,9 @@ fn tokens(curves: &[Curve]) -> Option<Figure> {
         [_] => short_depth(*target),
         _ => format!("{} {}", curve.name, short_depth(*target)),
     };
-    let chart = Chart::new(Kind::Bars, axis("stage", ""), axis("prompt", "tokens"), traces)?;
+    let chart = Chart::new(Plot::Bars, axis("stage", ""), axis("prompt", "tokens"), traces)?;
     let caption = "Missed tokens were sent before, yet computed again.";
-    Some(Figure::chart(
+    Some(Illustration::chart(
         "Tokens per stage",
         caption,
         Chart { rows: stages.iter().map(name).collect(), ..chart },

@@ -1,16 +1,16 @@
 //! A sweep's settings: speed against joules with its front, or speed alone where no energy was read.
 
-use super::{BLUE, Chart, Figure, GREY, Kind, Point, RED, Trace, axis};
-use crate::analysis::sweep::{Entry, Group, Ranking};
+use super::{BLUE, Chart, GREY, Illustration, Plot, Point, RED, Trace, axis};
+use crate::judge::sweep::{Contender, Contest, Ranking};
 
-pub fn of_ranking(ranking: &Ranking) -> Vec<Figure> {
+pub fn of_ranking(ranking: &Ranking) -> Vec<Illustration> {
     let figure = |group| front(ranking, group).or_else(|| speeds(ranking, group));
     ranking.groups.iter().filter_map(figure).collect()
 }
 
-fn front(ranking: &Ranking, group: &Group) -> Option<Figure> {
+fn front(ranking: &Ranking, group: &Contest) -> Option<Illustration> {
     let cheapest = group.cheapest();
-    let trace = |name, colour, joined, belongs: fn(&Entry) -> bool| {
+    let trace = |name, colour, joined, belongs: fn(&Contender) -> bool| {
         let points =
             group.entries.iter().enumerate().filter(|(_, entry)| belongs(entry)).filter_map(
                 |(place, entry)| {
@@ -30,14 +30,14 @@ fn front(ranking: &Ranking, group: &Group) -> Option<Figure> {
         true => [axis("energy", "× baseline"), axis("total decode", "× baseline")],
         false => [axis("energy", "J/token"), axis("total decode", "tok/s")],
     };
-    Some(Figure::chart(
+    Some(Illustration::chart(
         &format!("Speed against energy at {}", group.job()),
         "Up and to the left is better. No setting beats one on the front in both.",
-        Chart::new(Kind::Points, x, y, traces)?,
+        Chart::new(Plot::Points, x, y, traces)?,
     ))
 }
 
-fn speeds(ranking: &Ranking, group: &Group) -> Option<Figure> {
+fn speeds(ranking: &Ranking, group: &Contest) -> Option<Illustration> {
     let mut traces = [("settings", BLUE), ("baseline", RED)]
         .map(|(name, colour)| Trace::new(name, colour, Vec::new()));
     for (row, entry) in group.entries.iter().enumerate() {
@@ -46,8 +46,12 @@ fn speeds(ranking: &Ranking, group: &Group) -> Option<Figure> {
         traces[usize::from(entry.is_baseline())].points.push(point);
     }
     let chart =
-        Chart::new(Kind::Intervals, axis("setting", ""), axis("total decode", "tok/s"), traces)?;
+        Chart::new(Plot::Intervals, axis("setting", ""), axis("total decode", "tok/s"), traces)?;
     let rows = group.entries.iter().map(|entry| ranking.name(entry)).collect();
     let caption = "All streams together. Median and range of the repeats.";
-    Some(Figure::chart(&format!("Speed at {}", group.job()), caption, Chart { rows, ..chart }))
+    Some(Illustration::chart(
+        &format!("Speed at {}", group.job()),
+        caption,
+        Chart { rows, ..chart },
+    ))
 }

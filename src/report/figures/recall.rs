@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::grid::{Cell, Grid, Tone};
-use super::{Drawing, Figure};
-use crate::analysis::stage::StageRow;
+use super::{Drawing, Illustration};
+use crate::judge::ladder::Row;
 use crate::text::short_target;
 
 pub fn figure<'a>(
-    runs: impl ExactSizeIterator<Item = (&'a str, &'a [StageRow])>,
-) -> Option<Figure> {
+    runs: impl ExactSizeIterator<Item = (&'a str, &'a [Row])>,
+) -> Option<Illustration> {
     let several = runs.len() > 1;
     let mut asked = BTreeMap::<_, Vec<_>>::new();
     for (index, (name, rows)) in runs.enumerate() {
@@ -37,5 +37,5 @@ pub fn figure<'a>(
     });
     let grid = Grid { corner: "depth", rows: rows.collect(), columns };
     let caption = "Whether the model found a fact planted at each place in its context.".into();
-    Some(Figure { title: "Recall".into(), caption, drawing: Drawing::Grid(grid) })
+    Some(Illustration { title: "Recall".into(), caption, drawing: Drawing::Grid(grid) })
 }

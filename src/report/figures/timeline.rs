@@ -2,8 +2,9 @@
 
 use chrono::{DateTime, Utc};
 
-use super::{Chart, Figure, Kind, MOST_TRACES, Measured, Point, Trace, axis};
-use crate::analysis::usage::{self, TimelinePoint};
+use super::chart::{Chart, MOST_TRACES, Plot, Point, Trace, axis};
+use super::figure::Illustration;
+use crate::measure::usage::{self, TimelinePoint};
 use crate::record::Record;
 use crate::text::short_target;
 
@@ -22,13 +23,20 @@ const READINGS: [(&str, &str, &str, Reading); 5] = [
     ("Server memory", "resident", "GiB", |point| Some(point.server_rss_mib? / 1024.0)),
 ];
 
+/// A result of ours, under the name by which a report shows it.
+#[derive(Clone, Copy)]
+pub struct Named<'a> {
+    pub name: &'a str,
+    pub record: &'a Record,
+}
+
 /// One server's visits, each with its seconds from the start of the result.
 struct Line {
     name: String,
     visits: Vec<Vec<(f64, TimelinePoint)>>,
 }
 
-pub fn figures(results: &[Measured]) -> Vec<Figure> {
+pub fn figures(results: &[Named]) -> Vec<Illustration> {
     let lines: Vec<_> = results.iter().flat_map(lines).collect();
     let end = lines.iter().flat_map(|line| &line.visits).filter_map(|visit| visit.last());
     let is_long = end.map(|(seconds, _)| *seconds).any(|seconds| seconds > LONG_RUN_S);
@@ -47,10 +55,10 @@ pub fn figures(results: &[Measured]) -> Vec<Figure> {
             .iter()
             .enumerate()
             .map(|(at, line)| Trace::new(&line.name, at, line.points(reading, scale)));
-        let chart = Chart::new(Kind::Lines, axis("time", unit), axis(name, y_unit), traces)?;
+        let chart = Chart::new(Plot::Lines, axis("time", unit), axis(name, y_unit), traces)?;
         let marks = marks.iter().map(|(seconds, name)| (seconds / scale, name.clone())).collect();
         let is_a_line = chart.traces.iter().any(|trace| trace.points.len() > 1);
-        is_a_line.then(|| Figure::chart(title, caption, Chart { marks, ..chart }))
+        is_a_line.then(|| Illustration::chart(title, caption, Chart { marks, ..chart }))
     };
     READINGS.into_iter().filter_map(figure).collect()
 }
@@ -60,11 +68,11 @@ fn seconds(record: &Record, time: DateTime<Utc>) -> f64 {
 }
 
 /// One for each server, or one for all where there are more servers than colours.
-fn lines(result: &Measured) -> Vec<Line> {
+fn lines(result: &Named) -> Vec<Line> {
     let (record, variants) = (result.record, &result.record.run.plan.variants);
     let names: Vec<_> = match variants.len() {
         2..=MOST_TRACES => variants.iter().map(|variant| variant.name.clone()).collect(),
-        _ => vec![result.name.clone()],
+        _ => vec![result.name.to_owned()],
     };
     let mut lines: Vec<_> =
         names.into_iter().map(|name| Line { name, visits: Vec::new() }).collect();

@@ -4,10 +4,11 @@ use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::details::Details;
-use super::document::{Document, Section};
-use super::figures::{Chart, Drawing, Figure, Grid, MOST_TRACES};
+use super::document::{Paper, Section};
+use super::figures::{Chart, Drawing, Grid, Illustration, MOST_TRACES};
 use super::page::{Table, shortened};
 use super::privacy::Privacy;
+use crate::judge::findings::Written;
 use crate::text::excerpt;
 
 const MOST_BYTES: usize = 480_000;
@@ -27,7 +28,7 @@ const SCRIPT: &str = concat!(
 );
 
 /// Shows less of every list until the file is small enough.
-pub fn draw(document: &Document) -> Result<String> {
+pub fn draw(document: &Paper) -> Result<String> {
     let mut most = 256;
     loop {
         let text = Html { privacy: &document.privacy, most }.document(document)?.into_string();
@@ -57,7 +58,7 @@ impl Html<'_> {
         }
     }
 
-    fn document(&self, document: &Document) -> Result<Markup> {
+    fn document(&self, document: &Paper) -> Result<Markup> {
         let verdict = document.sections.first().map_or("", |section| &section.page.verdict);
         Ok(html! {
             (DOCTYPE)
@@ -112,10 +113,10 @@ impl Html<'_> {
         })
     }
 
-    fn findings(&self, findings: &[String]) -> Markup {
+    fn findings(&self, findings: &[Written]) -> Markup {
         let (open, folded) = findings.split_at(findings.len().min(OPEN_FINDINGS));
-        let list = |findings: &[String]| {
-            html! { ul.findings { @for finding in findings.iter().take(self.most) { li { (self.finding(finding)) } } } }
+        let list = |findings: &[Written]| {
+            html! { ul.findings { @for finding in findings.iter().take(self.most) { li { (self.finding(&finding.message)) } } } }
         };
         html! {
             @if !open.is_empty() { (list(open)) }
@@ -183,7 +184,7 @@ impl Html<'_> {
         }
     }
 
-    fn figure(&self, figure: &Figure) -> Result<Markup> {
+    fn figure(&self, figure: &Illustration) -> Result<Markup> {
         Ok(html! {
             figure {
                 figcaption { h2 { (self.text(&figure.title)) } p.note { (self.text(&figure.caption)) } }

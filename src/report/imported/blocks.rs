@@ -1,16 +1,14 @@
 //! Settings timed in mirrored blocks.
 
-use crate::import::blocks::{self, Setting};
+use crate::import::blocks::{self, BlockSetting};
 use crate::import::contrasts::{self, Contrast};
+use crate::judge::findings::Written;
 use crate::report::document::Section;
-use crate::report::figures::{BLUE, Chart, Figure, GREY, Kind, Point, RED, Trace, axis};
+use crate::report::figures::{BLUE, Chart, GREY, Illustration, Plot, Point, RED, Trace, axis};
 use crate::report::page::{Page, Table, clipped};
 use crate::text::{figure, percent};
 
-/// Blocks that differ by less than this are steady.
-const DRIFT: f64 = 0.1;
-
-pub fn section(name: &str, settings: &[Setting]) -> Section {
+pub fn section(name: &str, settings: &[BlockSetting]) -> Section {
     let mut contrasts = contrasts::between(settings);
     let figures = Vec::from_iter(chart(&contrasts));
     let size = |contrast: &Contrast| (contrast.is_clear(), contrast.ratio.ln().abs());
@@ -21,9 +19,7 @@ pub fn section(name: &str, settings: &[Setting]) -> Section {
         Some(_) => "The blocks do not show that any setting is faster than another.".into(),
         None => "No two settings differ in just one thing, so none are compared.".into(),
     };
-    let drifts = settings.iter().filter_map(|setting| Some((setting, setting.drift()?)));
-    let worst = drifts.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, drift)| *drift >= DRIFT);
-    findings.extend(worst.map(|(setting, drift)| {
+    findings.extend(blocks::least_steady(settings).map(|(setting, drift)| {
         format!(
             "A setting drifts by up to {} between its blocks ({}), so the machine was not steady.",
             percent(drift),
@@ -31,6 +27,7 @@ pub fn section(name: &str, settings: &[Setting]) -> Section {
         )
     }));
     let subjects = vec![format!("{name}: {} settings timed in blocks", settings.len())];
+    let findings = findings.into_iter().map(Written::caution).collect();
     let page = Page { verdict, subjects, tables: vec![table(settings)], findings };
     Section { page, figures, details: Vec::new() }
 }
@@ -46,17 +43,20 @@ fn describe(contrast: &Contrast) -> String {
             format!("{own} takes {:.2} to {:.2} times as long as {baseline}.", it.low, it.high)
         }
         Some(it) => format!(
-            "{own} against {baseline} is inconclusive, although the means differ by {gap}: it takes {:.2} to {:.2} times as long.",
+            "{own} against {baseline} is inconclusive, although the means differ by {gap}: it \
+             takes {:.2} to {:.2} times as long.",
             it.low, it.high
         ),
         None => format!(
-            "{own} against {baseline} is inconclusive: the means differ by {gap}, but one block says nothing of the noise."
+            "{own} against {baseline} is inconclusive: the means differ by {gap}, but one block \
+             says nothing of the noise."
         ),
     }
 }
 
-fn table(settings: &[Setting]) -> Table {
-    let mean = |summary: Option<blocks::Summary>| summary.map(|summary| figure(summary.mean.0));
+fn table(settings: &[BlockSetting]) -> Table {
+    let mean =
+        |summary: Option<blocks::BlockSummary>| summary.map(|summary| figure(summary.mean.0));
     let mut table = Table::default();
     table.add("setting", "", settings, |_| Some(String::new()));
     table.add("prompts", "", settings, |it| {
@@ -73,14 +73,14 @@ fn table(settings: &[Setting]) -> Table {
     let room = table.room().max(12);
     table.columns[0].cells = settings.iter().map(|it| clipped(&it.label, room)).collect();
     table.notes.push(
-        "Figures are means. Drift is the slowest block over the fastest. Intervals are at 95%, by a \
-         pooled t on the logs of the block means. * marks the file's own figure."
+        "Figures are means. Drift is the slowest block over the fastest. Intervals are at 95%, by \
+         a pooled t on the logs of the block means. * marks the file's own figure."
             .into(),
     );
     table
 }
 
-fn chart(contrasts: &[Contrast]) -> Option<Figure> {
+fn chart(contrasts: &[Contrast]) -> Option<Illustration> {
     let change = |ratio: f64| (ratio - 1.0) * 100.0;
     let words = [("faster", BLUE), ("slower", RED), ("inconclusive", GREY)];
     let mut traces = words.map(|(word, colour)| Trace::new(word, colour, Vec::new()));
@@ -93,8 +93,8 @@ fn chart(contrasts: &[Contrast]) -> Option<Figure> {
         });
     }
     let chart =
-        Chart::new(Kind::Intervals, axis("setting", ""), axis("change in time", "%"), traces)?;
+        Chart::new(Plot::Intervals, axis("setting", ""), axis("change in time", "%"), traces)?;
     let rows = contrasts.iter().map(|contrast| contrast.difference.clone()).collect();
     let caption = "Between settings that differ in one thing, with 95% intervals.";
-    Some(Figure::chart("Time to first token", caption, Chart { rows, ..chart }))
+    Some(Illustration::chart("Time to first token", caption, Chart { rows, ..chart }))
 }

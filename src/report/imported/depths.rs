@@ -1,13 +1,10 @@
 //! Speed against depth, for one imported ladder or for several results side by side.
 
-use std::collections::BTreeSet;
-
-use crate::analysis::compare::about;
-use crate::analysis::curve::Curve;
-use crate::analysis::rates::Spread;
-use crate::record::{Metric, Source};
-use crate::report::page::{INFERRED, Page, Table, clipped, marked};
-use crate::text::{duration, figure, grouped, percent, sentence, short_depth};
+use crate::measure::curve::Curve;
+use crate::record::Metric;
+use crate::report::columns;
+use crate::report::page::{Page, Table, clipped};
+use crate::text::{figure, sentence, short_depth};
 
 /// The first of these that the results have leads the page.
 const HEADLINES: [Metric; 4] =
@@ -37,7 +34,7 @@ fn at(depth: u64) -> String {
 
 fn alone(curve: &Curve, metric: Metric) -> Option<String> {
     let mut values = curve.values(metric);
-    let (name, (depth, last)) = (about(metric).name, values.next_back()?);
+    let (name, (depth, last)) = (metric.definition().label, values.next_back()?);
     let end = format!("{} tok/s {}", figure(last.median), at(depth));
     Some(sentence(&match values.next() {
         Some((start, first)) => {
@@ -68,7 +65,7 @@ fn side_by_side(curves: &[Curve], metric: Metric) -> Option<String> {
             said(shared.iter().max_by(by_speed)?)
         ),
     };
-    Some(sentence(&format!("{}, {} {speeds}", at(shared[0].0), about(metric).name)))
+    Some(sentence(&format!("{}, {} {speeds}", at(shared[0].0), metric.definition().label)))
 }
 
 fn table(curves: &[Curve]) -> Table {
@@ -80,52 +77,18 @@ fn table(curves: &[Curve]) -> Table {
     let mut table = Table::default();
     table.add("target", "", &rows, |(depth, _)| Some(short_depth(*depth)));
     table.add("result", "", &rows, |_| (curves.len() > 1).then(String::new));
-    let mut add = |name, unit, metric, show: fn(f64) -> String| {
-        let cell = |spread: Spread| {
-            let star = if spread.source == Source::Reported && unit == "tok/s" { "*" } else { "" };
-            marked(show(spread.median), Some(spread.source)) + star
-        };
-        table.add(name, unit, &rows, |(depth, curve)| curve.get(*depth, metric).map(cell))
-    };
-    let count = |tokens: f64| grouped(tokens.round() as u64);
-    add("depth", "tokens", Metric::Depth, count);
+    let get = |(depth, curve): &(u64, &Curve), metric| curve.get(*depth, metric);
+    let count = |metric| move |row: &_| Some(columns::cell(metric, get(row, metric)?));
+    table.add("depth", "tokens", &rows, count(Metric::Depth));
     if curves.len() == 1 {
-        add("reused", "tokens", Metric::ReusedTokens, count);
+        table.add("reused", "tokens", &rows, count(Metric::ReusedTokens));
     }
-    add("missed", "tokens", Metric::MissedTokens, count);
-    let climbs = add("climb", "tok/s", Metric::ClimbTps, figure);
-    let is_cold = add("cold", "tok/s", Metric::ColdPrefillTps, figure);
-    let prefills = add("prefill", "tok/s", Metric::PrefillTps, figure);
-    add("decode", "tok/s", Metric::DecodeTps, figure);
-    add("first", "token", Metric::TtftS, duration);
-    add("cold first", "token", Metric::ColdTtftS, duration);
-    add("drafts", "taken", Metric::DraftAcceptRate, percent);
-    let has = |mark| table.rows().flatten().any(|cell| cell.contains(mark));
-    let notes = [
-        (climbs, "Climb is the prefill on the way up to the depth.".into()),
-        (is_cold, "Cold is the prefill of the whole prompt from nothing.".into()),
-        (prefills, format!("Prefill is for {} tokens computed at the depth.", computed(curves))),
-        (has('~'), INFERRED.into()),
-        (has('*'), "* marks another tool's own figure, which could not be recomputed.".into()),
-        (
-            curves.len() > 1,
-            "These are medians: `ctxdive compare` judges whether they differ.".into(),
-        ),
-    ];
-    table.notes = notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note).collect();
+    columns::add(&mut table, &rows, |_| true, get);
+    columns::explain(&mut table, &rows, get);
     if curves.len() > 1 {
+        table.notes.push("These are medians: `ctxdive compare` judges whether they differ.".into());
         let room = table.room().max(12);
         table.columns[1].cells = rows.iter().map(|(_, curve)| clipped(&curve.name, room)).collect();
     }
     table
-}
-
-fn computed(curves: &[Curve]) -> String {
-    let counts = curves.iter().flat_map(|curve| curve.values(Metric::PrefillTokens));
-    let counts: BTreeSet<_> = counts.map(|(_, count)| count.median.round() as u64).collect();
-    match counts.first().zip(counts.last()) {
-        Some((least, most)) if least < most => format!("{} to {}", grouped(*least), grouped(*most)),
-        Some((only, _)) => grouped(*only),
-        None => "a few hundred".into(),
-    }
 }

@@ -1,12 +1,12 @@
 //! A prefix forked into suffixes that are computed in several ways.
 
-use crate::import::fork::{self, State, Way};
+use crate::import::fork::{self, ForkState, TimedWay};
 use crate::report::document::Section;
-use crate::report::figures::{Chart, Figure, Kind, Point, Trace, axis};
+use crate::report::figures::{Chart, Illustration, Plot, Point, Trace, axis};
 use crate::report::page::{Page, Table, clipped};
 use crate::text::{figure, grouped};
 
-pub fn section(name: &str, states: &[State]) -> Section {
+pub fn section(name: &str, states: &[ForkState]) -> Section {
     let rows: Vec<_> = states
         .iter()
         .flat_map(|state| state.ways().into_iter().map(move |way| (state, way)))
@@ -42,7 +42,7 @@ pub fn section(name: &str, states: &[State]) -> Section {
     Section { page, figures: Vec::from_iter(chart(&rows)), details: Vec::new() }
 }
 
-fn agreement(states: &[State]) -> String {
+fn agreement(states: &[ForkState]) -> String {
     let winners = match states.iter().map(|state| state.winners_match).collect::<Vec<_>>() {
         all if all.contains(&Some(false)) => "Different tokens win",
         all if all.contains(&None) => "It is not known whether the same tokens win",
@@ -59,18 +59,18 @@ fn agreement(states: &[State]) -> String {
     }
 }
 
-fn chart(rows: &[(&State, Way)]) -> Option<Figure> {
+fn chart(rows: &[(&ForkState, TimedWay)]) -> Option<Illustration> {
     let phases: indexmap::IndexSet<_> = rows.iter().flat_map(|(_, way)| way.phases()).collect();
     let traces = phases.into_iter().enumerate().map(|(colour, phase)| {
-        let point = |(row, (_, way)): (usize, &(_, Way))| {
+        let point = |(row, (_, way)): (usize, &(_, TimedWay))| {
             Some(Point::at(row as f64, way.phase(phase)?.median * 1e3))
         };
         Trace::new(phase, colour, rows.iter().enumerate().filter_map(point).collect())
     });
-    let chart = Chart::new(Kind::Bars, axis("way", ""), axis("time", "ms"), traces)?;
-    let name = |(state, way): &(&State, Way)| {
+    let chart = Chart::new(Plot::Bars, axis("way", ""), axis("time", "ms"), traces)?;
+    let name = |(state, way): &(&ForkState, TimedWay)| {
         format!("{}, {}", state.state.clone().unwrap_or(grouped(state.prefix_tokens.0)), way.name)
     };
     let rows = rows.iter().map(name).collect();
-    Some(Figure::chart("Time by phase", "The median of each phase.", Chart { rows, ..chart }))
+    Some(Illustration::chart("Time by phase", "The median of each phase.", Chart { rows, ..chart }))
 }

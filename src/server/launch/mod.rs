@@ -61,7 +61,10 @@ impl Process {
         };
         start().map_err(|error: std::io::Error| {
             let program = redactor.redact(&launch.words[0]);
-            Failure::other(format!("cannot start `{program}`: {error}; no shell runs the line, so give a program on PATH or its path"))
+            Failure::other(format!(
+                "cannot start `{program}`: {error}; no shell runs the line, so give a program on \
+                 PATH or its path"
+            ))
         })
     }
 
@@ -90,7 +93,8 @@ impl Process {
             if began.elapsed() > self.ready_timeout {
                 let waited = text::duration(self.ready_timeout.as_secs_f64());
                 let message = format!(
-                    "the server was not ready after {waited}; raise `ready_timeout`. Its log ends:\n{}",
+                    "the server was not ready after {waited}; raise `ready_timeout`. Its log \
+                     ends:\n{}",
                     self.log.tail()
                 );
                 return Err(Failure::new(FailureKind::Stalled, message));

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use chrono::Utc;
 
-use super::{Gpu, Poll, amount};
 use crate::record::{Device, GpuState};
-use crate::telemetry::mib;
+use crate::telemetry::reading::mib;
+use crate::telemetry::reading::{Gpu, Poll, amount};
 
 const AMD: &str = "0x1002";
 

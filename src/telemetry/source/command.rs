@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
 use super::smi::{self, Columns};
-use super::{LEAST_REMOTE_PERIOD, Poll, REMOTE_PATIENCE};
+use crate::telemetry::reading::{LEAST_REMOTE_PERIOD, Poll, REMOTE_PATIENCE};
 
 /// No row is this long, and what is read of a complaint ends here.
 const MOST_BYTES: u64 = 4096;
@@ -19,7 +19,7 @@ const MOST_LINES: usize = 1000;
 /// The rows of one reading come together, so a pause ends it.
 const PAUSE: Duration = Duration::from_millis(250);
 
-pub struct Command {
+pub struct Smi {
     words: Vec<String>,
     interval: Duration,
     columns: Columns,
@@ -41,7 +41,7 @@ struct Running {
     has_given_a_row: bool,
 }
 
-impl Command {
+impl Smi {
     pub fn new(words: &[String], interval: Duration) -> Self {
         let mut words = words.to_vec();
         if words.last().is_some_and(|last| last.trim_end_matches(".exe").ends_with("nvidia-smi")) {

@@ -7,10 +7,10 @@ use prometheus_parse::{Scrape, Value};
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 
-use super::{Gpu, Poll, REMOTE_PATIENCE, is_plausible};
 use crate::record::{Device, GpuState};
 use crate::secrets::Redactor;
 use crate::server::Http;
+use crate::telemetry::reading::{Gpu, Poll, REMOTE_PATIENCE, is_plausible};
 
 pub struct Exporter(Http);
 

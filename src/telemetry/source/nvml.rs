@@ -11,10 +11,10 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_POWER_INSTANT;
 
-use super::{Gpu, Poll};
 use crate::record::{Device, GpuState};
-use crate::telemetry::mib;
-use crate::telemetry::ration::Ration;
+use crate::telemetry::rate_limit::RateLimit;
+use crate::telemetry::reading::mib;
+use crate::telemetry::reading::{Gpu, Poll};
 
 /// The other calls take microseconds, but an energy counter takes 3 to 4 ms. Reading it ten times a
 /// second costs a fast model 3.5% of its decode rate.
@@ -26,7 +26,7 @@ static LIBRARY: OnceLock<Result<Nvml, String>> = OnceLock::new();
 pub struct Gpus {
     driver: Option<String>,
     devices: Vec<(Device, nvml_wrapper::Device<'static>)>,
-    counters: Ration,
+    counters: RateLimit,
 }
 
 impl Gpus {
@@ -48,9 +48,9 @@ impl Gpus {
         if present.is_empty() {
             return Err("the NVIDIA driver sees no GPU".into());
         }
-        let chosen = super::choose(&present, wanted)?;
+        let chosen = crate::telemetry::reading::choose(&present, wanted)?;
         devices.retain(|(device, _)| chosen.contains(&device.index));
-        let counters = Ration::new(LEAST_COUNTER_PAUSE);
+        let counters = RateLimit::new(LEAST_COUNTER_PAUSE);
         Ok(Self { driver: nvml.sys_driver_version().ok(), devices, counters })
     }
 

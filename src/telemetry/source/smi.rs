@@ -1,7 +1,7 @@
 //! nvidia-smi's CSV, in and out.
 
-use super::{Gpu, amount};
 use crate::record::{Device, GpuState};
+use crate::telemetry::reading::{Gpu, amount};
 
 /// The columns of `gpu_before` and `gpu_after`.
 const SNAPSHOT: &str = "index,memory.used,utilization.gpu,temperature.gpu,clocks.sm,power.draw";

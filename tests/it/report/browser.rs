@@ -10,8 +10,9 @@ use std::{env, fs};
 use serde_json::Value;
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
-    --disable-background-networking --disable-component-update --enable-logging=stderr \
-    --window-size=1200,900 --virtual-time-budget=5000 --dump-dom";
+                     --disable-background-networking --disable-component-update \
+                     --enable-logging=stderr --window-size=1200,900 --virtual-time-budget=5000 \
+                     --dump-dom";
 
 /// Added to a copy of the report, to write down what the browser made of it.
 const PROBE: &str = r#"<script>addEventListener("load", async () => {

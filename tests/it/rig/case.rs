@@ -138,6 +138,15 @@ impl Ran {
         self
     }
 
+    /// In the report, and folded away on the terminal.
+    #[track_caller]
+    pub fn notes(self, words: &str) -> Self {
+        let report = fs::read_to_string(self.folder.join("report.md")).unwrap().replace('\\', "");
+        assert!(report.contains(words), "the report never says {words:?}");
+        assert!(!self.stdout.contains(words), "the terminal says {words:?}");
+        self.says("Notes in report.md")
+    }
+
     pub fn json(&self, name: &str) -> Value {
         serde_json::from_slice(&fs::read(self.folder.join(name)).unwrap()).unwrap()
     }

@@ -219,6 +219,28 @@ impl Scripted {
         Self { url, seen, _runtime: runtime }
     }
 
+    /// Relays to a real server, with fixed digits in each piece of text that matches `random`.
+    /// Pieces that differ stay different.
+    pub fn without_chance(server: &str, random: &str) -> Self {
+        let (server, random) = (server.to_owned(), regex::Regex::new(random).unwrap());
+        let pieces = Mutex::new(indexmap::IndexSet::new());
+        Self::start(move |seen| {
+            let fixed = |found: &regex::Captures| {
+                let (number, _) = pieces.lock().unwrap().insert_full(found[0].to_owned());
+                let (word, rest) = found[0].split_once(' ').unwrap();
+                let digits = rest.trim_end_matches('.').len();
+                format!("{word} {:1>digits$}{}", number + 1, &rest[digits..])
+            };
+            // What comes to be tokenized has been through the template, and so through here.
+            let mut seen = seen.clone();
+            if let Some(messages) = seen.body.get_mut("messages") {
+                *messages = serde_json::from_str(&random.replace_all(&messages.to_string(), fixed))
+                    .unwrap();
+            }
+            Answer::forward(&seen, &server)
+        })
+    }
+
     /// An OpenAI-compatible server with one model and no tokenizer. `script` answers generations.
     pub fn openai(script: impl Fn(&Seen, Completion) -> Answer + Send + Sync + 'static) -> Self {
         let model = FakeModel::default();

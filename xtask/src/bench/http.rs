@@ -10,7 +10,8 @@ pub fn exchange(port: u16, path: &str, body: &[u8]) -> io::Result<String> {
     let mut socket = TcpStream::connect(("127.0.0.1", port))?;
     let method = if body.is_empty() { "GET" } else { "POST" };
     let head = format!(
-        "{method} {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Type: application/json\r\n"
+        "{method} {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Type: \
+         application/json\r\n"
     );
     socket.write_all(
         &[format!("{head}Content-Length: {}\r\n\r\n", body.len()).as_bytes(), body].concat(),

@@ -32,8 +32,18 @@ pub fn run(bench: &Bench) -> Result<()> {
     let book = http::serve(move |_, _, socket| socket.write_all(book.as_bytes()))?;
 
     let cost = on_a_fresh_server(|url| {
-        let job = "--pp 512 --tg 128 --exact-tg --runs 3 --skip-coherence --enable-prefix-caching --depth 32256 65024 127488";
-        Ok(bench.time(&benchy, &format!("--base-url {url}/v1 --model {TOKENIZER} --book-url http://127.0.0.1:{book}/ {job}"))?.succeeded()?.seconds)
+        let job = "--pp 512 --tg 128 --exact-tg --runs 3 --skip-coherence --enable-prefix-caching \
+                   --depth 32256 65024 127488";
+        Ok(bench
+            .time(
+                &benchy,
+                &format!(
+                    "--base-url {url}/v1 --model {TOKENIZER} --book-url http://127.0.0.1:{book}/ \
+                     {job}"
+                ),
+            )?
+            .succeeded()?
+            .seconds)
     })?;
     sooner("llama-benchy 0.4.0", &cost, &ours, 4.0);
     let measured = format!(
@@ -50,7 +60,8 @@ pub fn run(bench: &Bench) -> Result<()> {
     );
 
     let cost = on_a_fresh_server(|url| {
-        let job = "--endpoint-type chat --streaming --osl 128 --extra-inputs ignore_eos:true --request-count 3 --ui-type none --no-gpu-telemetry";
+        let job = "--endpoint-type chat --streaming --osl 128 --extra-inputs ignore_eos:true \
+                   --request-count 3 --ui-type none --no-gpu-telemetry";
         let at = |depth| {
             Ok(bench
                 .time(&aiperf, &format!("profile --url {url} -m {TOKENIZER} --isl {depth} {job}"))?

@@ -12,10 +12,9 @@ const ORDINARY_TOKENS: u32 = 50_256;
 const CONTROL_TOKENS: [&str; 3] = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"];
 
 /// Ollama picks a template of its own by edit distance, so keep this close to the usual spelling.
-const CHATML: &str = "{% for message in messages %}\
-    {{ '<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>\n' }}\
-    {% endfor %}\
-    {% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}";
+const CHATML: &str = "{% for message in messages %}{{ '<|im_start|>' + message['role'] + '\n' + \
+                      message['content'] + '<|im_end|>\n' }}{% endfor %}{% if \
+                      add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}";
 
 /// How GPT-2 spells a space.
 pub const SPACE: char = '\u{120}';

@@ -1,0 +1,23 @@
+//! Judges sides against the first.
+
+mod change;
+mod changes;
+mod comparison;
+mod differences;
+mod findings;
+mod lead;
+mod pair;
+mod patterns;
+mod rules;
+mod sides;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+mod visits;
+
+pub use change::{Change, MISSED_LIMIT, SideValues, Unlike, Word};
+pub use comparison::{Comparison, Headline, is_complete, rounds_needed};
+pub use findings::{Placed, SideFindings, Where};
+pub use lead::Lead;
+pub use sides::sides_of;

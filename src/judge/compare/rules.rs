@@ -1,0 +1,121 @@
+//! The word for one change. Measurements are judged by their interval, and counts by a rule.
+
+use super::change::{Change, MISSED_LIMIT, Word};
+use crate::measure::curve::is_same_depth;
+use crate::measure::statistics::{CONFIDENCE, Interval, Ratio};
+use crate::record::{ComparePlan, Unit};
+
+/// A model may miss a fact by chance, but not on this many sets of them.
+pub const FACT_SETS: usize = 3;
+
+/// Visits to one server differ by 10% to 20% on a noisy machine, and do not by this factor.
+const BEYOND_NOISE: f64 = 1.5;
+/// Scheduling alone moves a first token by this much, whatever its length.
+const JITTER_SECONDS: f64 = 0.025;
+
+/// `rivals` is the number of speeds that could each raise an alarm.
+pub fn measurement(change: &mut Change, plan: &ComparePlan, rivals: usize) {
+    let (baseline, candidate) = (&change.baseline.summary, &change.candidate.summary);
+    let Some(ratio) = Ratio::of(&baseline.values, &candidate.values) else {
+        // Zero has no logarithm, but nothing against nothing is plain enough.
+        if baseline.max == 0.0 && candidate.max == 0.0 {
+            change.word = Word::Same;
+        }
+        return;
+    };
+    change.change = Some(ratio.value() - 1.0);
+    let higher_is_better = change.metric.definition().higher_is_better;
+    let at = |confidence| {
+        let Interval { low, high } = ratio.interval(confidence)?;
+        Some(Interval { low: low - 1.0, high: high - 1.0 })
+    };
+    // The least and the most by which the side is worse.
+    let losses =
+        |Interval { low, high }| if higher_is_better { (-high, -low) } else { (low, high) };
+    let word_for = |interval| match losses(interval) {
+        (least, _) if least > plan.tolerance => Word::Worse,
+        (_, most) if most < -plan.tolerance => Word::Better,
+        (least, most) if least >= -plan.tolerance && most <= plan.tolerance => Word::Same,
+        _ => Word::Inconclusive,
+    };
+    let Some(interval) = at(CONFIDENCE) else { return without_interval(change, plan) };
+    change.interval = Some(interval);
+    change.rules_out = Some(losses(interval).1.max(0.0));
+    change.word = word_for(interval);
+    change.in_doubt = match change.word {
+        Word::Same => false,
+        Word::Inconclusive => plan.strict || (ratio.value() - 1.0).abs() > 2.0 * plan.tolerance,
+        // Among many intervals one is often wrong, so they share the 5% (Bonferroni) until the
+        // rounds run out.
+        word => at(1.0 - (1.0 - CONFIDENCE) / rivals.max(1) as f64).map(word_for) != Some(word),
+    };
+}
+
+/// One visit says nothing of its own noise, so only a change far beyond any counts.
+fn without_interval(change: &mut Change, plan: &ComparePlan) {
+    let (baseline, candidate) = (&change.baseline.summary, &change.candidate.summary);
+    let about = change.metric.definition();
+    let floor = if about.unit == Unit::Seconds { JITTER_SECONDS } else { 0.0 };
+    let is_far_above =
+        |high: f64, low: f64| high > low * BEYOND_NOISE / (1.0 - plan.tolerance) + floor;
+    let (rose, fell) =
+        (is_far_above(candidate.min, baseline.max), is_far_above(baseline.min, candidate.max));
+    if change.metric.is_speed() && (rose || fell) {
+        change.word = if rose == about.higher_is_better { Word::Better } else { Word::Worse };
+    }
+}
+
+/// `shared` is the prefix that both sides could have reused, where that is known: a side must not
+/// look worse for having had more to lose.
+pub fn missed_tokens(change: &mut Change, shared: Option<f64>) {
+    let capped = |missed: f64| shared.map_or(missed, |shared| missed.min(shared));
+    change.extra_tokens =
+        Some(capped(change.candidate.summary.median) - capped(change.baseline.summary.median));
+    count(change, |missed, other| capped(missed) > capped(other) + MISSED_LIMIT);
+}
+
+pub fn deepest(change: &mut Change) {
+    count(change, |depth, other| depth < other && !is_same_depth(depth, other));
+}
+
+/// A side is worse if most of its visits are worse than every visit of the other.
+fn count(change: &mut Change, is_worse: impl Fn(f64, f64) -> bool) {
+    let (baseline, candidate) = (&change.baseline.summary.values, &change.candidate.summary.values);
+    let loses = |side: &[f64], others: &[f64]| {
+        let lost = side.iter().filter(|&&own| others.iter().all(|&other| is_worse(own, other)));
+        lost.count() * 2 > side.len()
+    };
+    let ever_loses = |side: &[f64], others: &[f64]| {
+        side.iter().any(|&own| others.iter().any(|&other| is_worse(own, other)))
+    };
+    change.word = if loses(candidate, baseline) {
+        Word::Worse
+    } else if loses(baseline, candidate) {
+        Word::Better
+    } else if ever_loses(candidate, baseline) || ever_loses(baseline, candidate) {
+        Word::Inconclusive
+    } else {
+        Word::Same
+    };
+    change.in_doubt = change.word == Word::Inconclusive;
+}
+
+/// `sets` holds the share of each set of facts that the baseline and the side got right.
+pub fn answers(change: &mut Change, sets: &[(f64, f64)]) {
+    // A model that only half knows the answers loses the odd one by chance.
+    let beats =
+        |right: f64, wrong: f64| (right == 1.0 && wrong < 1.0) || (right > 0.5 && wrong == 0.0);
+    let lost = sets.iter().filter(|&&(baseline, side)| beats(baseline, side)).count();
+    let won = sets.iter().filter(|&&(baseline, side)| beats(side, baseline)).count();
+    let decides = |count: usize| count >= FACT_SETS && count * 4 >= sets.len() * 3;
+    change.word = match (lost, won) {
+        (0, 0) => Word::Same,
+        _ if decides(lost) => Word::Worse,
+        _ if decides(won) => Word::Better,
+        _ => Word::Inconclusive,
+    };
+    // One set may fail to tell the sides apart because the baseline slipped on it.
+    let never_right = sets.iter().all(|&(_, side)| side < 1.0);
+    change.in_doubt =
+        change.word == Word::Inconclusive && lost > 0 && sets.len() - lost <= 1 && never_right;
+}

@@ -1,0 +1,11 @@
+//! Findings and limits for the rows of one visit's ladder.
+
+mod assess;
+pub mod cliffs;
+mod growth;
+mod limits;
+mod machine;
+mod stage;
+mod timing;
+
+pub use assess::{Row, rows, series};

@@ -1,0 +1,10 @@
+//! From a visit's samples to a measured row for each stage.
+
+mod ascent;
+mod figures;
+mod row;
+mod rows;
+
+pub use ascent::{Ascent, Stage};
+pub use row::{StageFailure, StageRow, Status};
+pub use rows::{deepest, rows};

@@ -1,0 +1,54 @@
+//! Which charts each kind of result gets.
+
+use super::figure::Illustration;
+use super::timeline::{self, Named};
+use super::{changes, depths, front, patterns, recall};
+use crate::judge::Judged;
+use crate::judge::cache::CacheResult;
+use crate::judge::compare::Comparison;
+use crate::judge::run::RunResult;
+use crate::judge::sweep::{Ranking, Set};
+use crate::measure::curve::Curve;
+use crate::record::Record;
+
+pub fn of(record: &Record, judged: &Judged) -> Vec<Illustration> {
+    let own = Named { name: "", record };
+    let figures = match judged {
+        Judged::Run(run) => return of_ladders(std::slice::from_ref(&run.curve), &[(own, run)]),
+        Judged::Cache(cache) => return of_caches(&[(own, cache)]),
+        Judged::Compare(comparison) => of_comparison(record, comparison),
+        Judged::Sweep(sweep) => front::of_ranking(&Ranking::of(&[Set {
+            label: String::new(),
+            rows: sweep.rows.clone(),
+        }])),
+    };
+    figures.into_iter().chain(timeline::figures(&[own])).collect()
+}
+
+/// `curves` are those of the `runs` and of any imported files.
+pub fn of_ladders(curves: &[Curve], runs: &[(Named, &RunResult)]) -> Vec<Illustration> {
+    let recall = recall::figure(runs.iter().map(|(named, run)| (named.name, run.rows.as_slice())));
+    let over_time = timeline::figures(&Vec::from_iter(runs.iter().map(|it| it.0)));
+    depths::figures(curves).into_iter().chain(recall).chain(over_time).collect()
+}
+
+pub fn of_caches(results: &[(Named, &CacheResult)]) -> Vec<Illustration> {
+    let counts = |result: &CacheResult| result.rows.iter().filter_map(|row| row.count()).collect();
+    let builds: Vec<_> =
+        results.iter().map(|(named, result)| (named.name, counts(result))).collect();
+    let own = patterns::grid(&builds).into_iter().chain(patterns::missed_tokens(&builds));
+    own.chain(timeline::figures(&Vec::from_iter(results.iter().map(|it| it.0)))).collect()
+}
+
+fn of_comparison(record: &Record, comparison: &Comparison) -> Vec<Illustration> {
+    let sides = || comparison.sides.iter();
+    let builds: Vec<_> = sides().map(|it| (it.series.name.as_str(), it.patterns.clone())).collect();
+    let curves: Vec<_> = sides().map(|side| Curve::of(&side.series)).collect();
+    let live = record.run.plan.variants.iter().zip(&comparison.ladders);
+    let mut figures = changes::figures(comparison);
+    figures.extend(patterns::grid(&builds));
+    figures.extend(depths::figures(&curves));
+    figures
+        .extend(recall::figure(live.map(|(server, rows)| (server.name.as_str(), rows.as_slice()))));
+    figures
+}

@@ -1,0 +1,225 @@
+//! One server, for the length of a visit.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use chrono::{DateTime, Utc};
+
+use super::endpoint::Endpoint;
+use super::http::Http;
+use super::output::Output;
+use super::product::{self, SlotAction, Slots};
+use super::recognise;
+use super::request::{Rendered, Request};
+use super::stream::{self, Patience, Progress};
+use super::wire::{self, Body, Recipient};
+use crate::record::{
+    Dialect, Failure, FailureKind, Identity, Note, Reply, Requests, Retry, Variant,
+};
+
+#[derive(Clone)]
+pub struct Server {
+    endpoint: Endpoint,
+    other_models: Option<String>,
+    slots: Option<Rc<Slots>>,
+    counts_exactly: bool,
+}
+
+pub struct Exchange {
+    pub started_at: DateTime<Utc>,
+    /// Of the last try alone.
+    pub wall_s: f64,
+    pub retries: Vec<Retry>,
+    pub result: Result<(Reply, Output), Failure>,
+}
+
+impl Server {
+    pub async fn connect(
+        http: Http,
+        variant: &Variant,
+        settings: &Requests,
+    ) -> Result<Self, Failure> {
+        let found = recognise::recognise(http, variant.dialect, variant.model.as_deref()).await?;
+        let recipient = Recipient {
+            dialect: found.dialect,
+            model: found.model,
+            settings: settings.clone(),
+            refused_fields: Vec::new(),
+        };
+        let endpoint = Endpoint { http: found.http, recipient };
+        // llama.cpp's router loads the model on this call.
+        let patient = Endpoint { http: endpoint.http.while_loading(), ..endpoint.clone() };
+        let greeting = product::tokenize(&patient, &Request::from_user("Hello")).await;
+        let counts_exactly = greeting.is_ok_and(|tokens| !tokens.is_empty());
+        let mut slots = None;
+        if found.dialect.is_llama_cpp() {
+            let claim = Slots::claim(&endpoint, variant.concurrency, variant.launch.is_some());
+            slots = Some(Rc::new(claim.await));
+        }
+        Ok(Self { endpoint, other_models: found.others, slots, counts_exactly })
+    }
+
+    fn dialect(&self) -> Dialect {
+        self.endpoint.recipient.dialect
+    }
+
+    fn body(&self, request: &Request) -> Body {
+        product::body(&self.endpoint, request, self.slots.as_deref())
+    }
+
+    pub fn counts_exactly(&self) -> bool {
+        self.counts_exactly
+    }
+
+    /// Whether what other clients left on the server may slow our requests.
+    pub async fn company(&self) -> Option<Note> {
+        self.slots.as_ref()?.company(&self.endpoint).await
+    }
+
+    /// Clears away what a later visit could not.
+    pub async fn leave(&self) {
+        if let Some(slots) = &self.slots {
+            slots.leave(&self.endpoint).await;
+        }
+    }
+
+    /// A part of someone else's request that this server would not get.
+    pub fn left_out(&self, request: &Request) -> Option<&'static str> {
+        wire::left_out(self.dialect(), request)
+    }
+
+    /// The longest reply that the request allows, once `--extra-body` has had its say.
+    pub fn allowed_tokens(&self, request: &Request) -> u64 {
+        self.endpoint.recipient.allowed_tokens(request.max_tokens)
+    }
+
+    /// `first` is the server's first reply.
+    pub async fn identify(&self, first: &Reply) -> Identity {
+        let facts = product::describe(&self.endpoint).await;
+        // A path would put the user's folders into every report.
+        let without_folders = |model: String| match model.rsplit_once(['/', '\\']) {
+            Some((_, name)) if model.starts_with(['/', '.', '~']) || model.contains('\\') => {
+                name.to_owned()
+            }
+            _ => model,
+        };
+        Identity {
+            dialect: self.dialect(),
+            build: facts
+                .build
+                .map(|build| self.endpoint.http.clean(&build))
+                .or(first.fingerprint.clone()),
+            model: facts.model.map(|model| self.endpoint.http.clean(&without_folders(model))),
+            counts_exactly: self.counts_exactly,
+            dropped_fields: self.endpoint.recipient.refused_fields.clone(),
+            ..facts
+        }
+    }
+
+    /// The model and the build as a reply names them. A gateway's fingerprint may differ from one
+    /// replica to the next.
+    pub fn names_in(&self, reply: &Reply, output: &Output) -> [Option<String>; 2] {
+        let model = output.model.as_ref().map(|model| self.endpoint.http.clean(model));
+        [model, reply.fingerprint.clone().filter(|_| self.dialect() != Dialect::Openai)]
+    }
+
+    pub async fn tokenize(&self, request: &Request) -> Result<Vec<u32>, Failure> {
+        product::tokenize(&self.endpoint, request).await
+    }
+
+    /// None where the server cannot show it.
+    pub async fn render(&self, request: &Request) -> Option<Rendered> {
+        if self.counts_exactly { product::render(&self.endpoint, request).await.ok() } else { None }
+    }
+
+    pub async fn detokenize(&self, tokens: &[u32]) -> Option<String> {
+        product::detokenize(&self.endpoint, tokens).await.ok()
+    }
+
+    /// Whether requests can have an isolation.
+    pub fn can_isolate(&self) -> bool {
+        matches!(
+            self.dialect(),
+            Dialect::LlamaCpp | Dialect::IkLlamaCpp | Dialect::Vllm | Dialect::Sglang
+        )
+    }
+
+    /// On the first stream's slot. Gives the bytes that were written or read.
+    pub async fn act_on_slot(&self, action: SlotAction) -> Result<Option<u64>, Failure> {
+        let slots = self.slots.as_ref().ok_or(Failure::other("only llama.cpp saves slots"))?;
+        slots.act(&self.endpoint, action).await
+    }
+
+    /// With no other request of ours running, whatever else the server does is someone else's, and
+    /// what its counters gain can be ours.
+    pub async fn generate_alone(
+        &self,
+        request: &Request,
+        patience: Patience,
+        watch: &dyn Fn(Progress),
+    ) -> Exchange {
+        let was_busy = product::is_busy(&self.endpoint).await;
+        let meters = product::read_meters(&self.endpoint).await;
+        let mut exchange = self.generate(request, patience, watch).await;
+        if let Ok((reply, _)) = &mut exchange.result {
+            reply.shared = was_busy;
+            if let Some(meters) = meters {
+                meters.complete(&self.endpoint.http, reply).await;
+            }
+        }
+        exchange
+    }
+
+    pub async fn generate(
+        &self,
+        request: &Request,
+        patience: Patience,
+        watch: &dyn Fn(Progress),
+    ) -> Exchange {
+        let (http, body) = (&self.endpoint.http, self.body(request));
+        let (url, body) = (http.url(body.path), self.endpoint.recipient.seal(body));
+
+        let (mut began, mut retries) = (Instant::now(), Vec::new());
+        let result = match http.open(url, Some(&body), patience.prefill, &mut retries).await {
+            Ok(opened) => {
+                began = opened.sent;
+                stream::read(&self.endpoint, request.max_tokens, opened, patience, watch).await
+            }
+            Err(mut failure) => {
+                let others =
+                    self.other_models.as_ref().filter(|_| failure.http_status == Some(404));
+                failure
+                    .message
+                    .extend(others.map(|lines| format!("; the server lists these models:{lines}")));
+                Err(failure)
+            }
+        };
+        let (wall, ended_at) = (began.elapsed(), Utc::now());
+
+        Exchange { started_at: ended_at - wall, wall_s: wall.as_secs_f64(), retries, result }
+    }
+
+    /// Stops sending an optional field that `failure` may be about. False if there is none left.
+    pub fn drop_field_blamed_by(&mut self, request: &Request, failure: &Failure) -> bool {
+        if failure.kind != FailureKind::Other
+            || !matches!(failure.http_status, Some(400 | 422 | 500) | None)
+        {
+            return false;
+        }
+        let optional = self.body(request).optional;
+        let recipient = &mut self.endpoint.recipient;
+        let sent: Vec<_> =
+            optional.keys().map(String::as_str).filter(|name| !recipient.refused(name)).collect();
+        let mut blamed: Vec<_> =
+            sent.iter().copied().filter(|name| failure.message.contains(name)).collect();
+        if failure.message.contains("max_completion_tokens") && !recipient.refused("max_tokens") {
+            blamed.push("max_tokens");
+        }
+        // With no name to go by, fields go one at a time, the least standard first.
+        if blamed.is_empty() && matches!(failure.http_status, Some(400 | 422)) {
+            blamed.extend(sent.last());
+        }
+        recipient.refused_fields.extend(blamed.iter().map(|&name| name.to_owned()));
+        !blamed.is_empty()
+    }
+}
