@@ -47,6 +47,8 @@ pub enum Stop {
     /// ctxdive itself stood still for this long.
     Paused(std::time::Duration),
     Abandoned(Failure),
+    /// The sides no longer take turns.
+    CalledOff,
     Unwritable(anyhow::Error),
 }
 

@@ -22,9 +22,14 @@ const LEAST_CLIMB: u64 = 64;
 const LEAST_PREFIX: u64 = 400;
 
 pub fn next(plan: &Plan, visit: &Visit) -> Option<Step> {
+    next_with(plan, visit, &|_| plan.ladder.samples)
+}
+
+/// `timed` gives the number of timed requests that a stage needs, its climb among them.
+pub fn next_with(plan: &Plan, visit: &Visit, timed: &dyn Fn(usize) -> usize) -> Option<Step> {
     let (ladder, must_know_reuse) = (&plan.ladder, plan.expect.min_reuse.is_some());
     let ascent = &Ascent::of(ladder, visit);
-    let climber = Climber { ladder, visit, ascent, bounds: &ascent.bounds, must_know_reuse };
+    let climber = Climber { ladder, visit, ascent, bounds: &ascent.bounds, timed, must_know_reuse };
     let last = visit.samples.last().filter(|last| last.attempt == visit.attempt);
     if let Some(stalled) =
         last.filter(|last| last.failed_with(FailureKind::Stalled) && last.step.role != Role::Ping)
@@ -40,7 +45,7 @@ pub fn next(plan: &Plan, visit: &Visit) -> Option<Step> {
     }
     warm_up::next(ladder, visit).or_else(|| {
         let current = visit.samples.iter().rev().find_map(|sample| sample.step.stage).unwrap_or(0);
-        (current..ladder.targets.len())
+        (current..visit.stages_of(ladder))
             .find_map(|stage| Some(climber.lead_up_to(climber.wanted(stage)?, stage)))
     })
 }
@@ -75,6 +80,7 @@ struct Climber<'a> {
     visit: &'a Visit,
     ascent: &'a Ascent<'a>,
     bounds: &'a Bounds<'a>,
+    timed: &'a dyn Fn(usize) -> usize,
     /// A limit hangs on it, so it is worth a second climb.
     must_know_reuse: bool,
 }
@@ -97,7 +103,8 @@ impl Climber<'_> {
         let top = samples.clone().rfind(|sample| self.bounds.trusts(sample)).unwrap_or(climb);
         let (tried, good) =
             (samples.clone().count(), samples.filter(|sample| sample.failure.is_none()).count());
-        if good + 1 < self.ladder.samples && tried < self.ladder.samples + 2 {
+        let timed = (self.timed)(stage);
+        if good + 1 < timed && tried < timed + 2 {
             return Some(self.sample(Role::Sample, stage, top));
         }
         // One slow request must not pass for a lost cache.

@@ -32,11 +32,14 @@ pub struct Launcher {
     failed: Option<(Launch, Failure)>,
     /// The server of the visit under way, which must be left in good order even if that is interrupted.
     pub visited: Option<Server>,
+    /// One for each side, while they take turns.
+    pub of_sides: Vec<Launcher>,
 }
 
 impl Launcher {
     pub async fn leave(&mut self) {
-        if let Some(server) = &self.visited {
+        let of_sides = self.of_sides.iter().map(|side| &side.visited);
+        for server in of_sides.chain([&self.visited]).flatten() {
             server.leave().await;
         }
         self.visited = None;

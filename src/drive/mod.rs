@@ -18,6 +18,7 @@ mod rounds;
 mod simulated;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod verify;
 mod visit;
 mod warm_up;

@@ -6,6 +6,7 @@ use super::driver::{Driver, Stop};
 use super::executor::Executor;
 use super::launcher::{self, Launcher};
 use super::recorder::Recorder;
+use super::turns::Turns;
 use super::{ladder, patterns, warm_up};
 use crate::record::{Event, Failure, FailureKind, Note, Plan, Role, Visit, VisitId};
 use crate::server::Server;
@@ -13,11 +14,17 @@ use crate::server::Server;
 /// More pauses than this in one visit are no nap, and measuring again would never end.
 const MOST_PAUSES: usize = 8;
 
-pub async fn make(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> Result<()> {
+pub async fn make(
+    driver: &Driver<'_>,
+    id: VisitId,
+    launcher: &mut Launcher,
+    turns: Option<&Turns<'_>>,
+) -> Result<()> {
     let mut pauses = 0;
     loop {
         driver.journal.write(id, Event::Opened)?;
-        match attempt(driver, id, launcher).await {
+        match attempt(driver, id, launcher, turns).await {
+            Err(Stop::CalledOff) => return Ok(()),
             Ok(()) => return driver.journal.write(id, Event::Finished),
             Err(Stop::ServerDown) => launcher.running = None,
             // As after a resume: the server now holds the prompt, so it cannot just be sent again.
@@ -43,7 +50,12 @@ pub async fn make(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> 
     }
 }
 
-async fn attempt(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> Result<(), Stop> {
+async fn attempt(
+    driver: &Driver<'_>,
+    id: VisitId,
+    launcher: &mut Launcher,
+    turns: Option<&Turns<'_>>,
+) -> Result<(), Stop> {
     let plan = driver.plan;
     let http = launcher::reach(driver, id, launcher).await?;
     let server = Server::connect(http.clone(), &plan.variants[id.variant], &plan.requests).await?;
@@ -54,7 +66,7 @@ async fn attempt(driver: &Driver<'_>, id: VisitId, launcher: &mut Launcher) -> R
         server,
         Recorder::open(driver, id, http, launcher.running.as_mut()).await?,
     );
-    let ended = match follow_protocols(driver, id, &mut executor).await {
+    let ended = match follow_protocols(driver, id, &mut executor, turns).await {
         Err(Stop::ServerDown) if !executor.recorder.can_go_on().await => Ok(()),
         unwritable @ Err(Stop::Unwritable(_)) => return unwritable,
         ended => ended,
@@ -71,6 +83,7 @@ async fn follow_protocols<'a>(
     driver: &'a Driver<'a>,
     id: VisitId,
     executor: &mut Executor<'a>,
+    turns: Option<&Turns<'_>>,
 ) -> Result<(), Stop> {
     let Driver { plan, journal, .. } = *driver;
     let next: fn(_, &Visit) -> _ = if plan.climbs {
@@ -83,7 +96,11 @@ async fn follow_protocols<'a>(
         _ => Ok(()),
     };
     note_company(executor).await?;
-    while let Some(step) = journal.visit(id, |visit| next(plan, visit)) {
+    let next_step = async || match turns {
+        Some(turns) => turns.next_step(id.variant).await,
+        None => Ok(journal.visit(id, |visit| next(plan, visit))),
+    };
+    while let Some(step) = next_step().await? {
         executor.ensure_standing()?;
         let is_warm_up = step.role == Role::WarmUp;
         let ends_the_visit = |failure: &Failure, executor: &Executor| {

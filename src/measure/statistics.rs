@@ -65,6 +65,23 @@ impl Ratio {
         Some(Self { log: mean(&candidate) - mean(&baseline), error })
     }
 
+    /// Each pair was measured side by side. The highest and the lowest fifth of their ratios are
+    /// trimmed (Tukey and McLaughlin), since a busy machine now and then doubles one request's time.
+    /// Also gives the pairs that are kept.
+    pub fn of_pairs(pairs: &[(f64, f64)]) -> Option<(Self, Vec<(f64, f64)>)> {
+        let mut pairs = pairs.to_vec();
+        pairs.sort_by(|a, b| (a.1 / a.0).total_cmp(&(b.1 / b.0)));
+        let all = logs(&Vec::from_iter(pairs.iter().map(|(baseline, own)| own / baseline)))?;
+        let middle = all.len() / 5..all.len() - all.len() / 5;
+        let kept = &all[middle.clone()];
+        let clamped =
+            Vec::from_iter(all.iter().map(|log| log.clamp(kept[0], kept[kept.len() - 1])));
+        let count = kept.len() as f64;
+        let error = (squared_deviations(&clamped) / (count * (count - 1.0))).sqrt();
+        let ratio = Self { log: mean(kept), error: (count > 1.0).then_some((error, count - 1.0)) };
+        Some((ratio, pairs[middle].to_vec()))
+    }
+
     pub fn value(self) -> f64 {
         self.log.exp()
     }
@@ -76,6 +93,15 @@ impl Ratio {
         let reach =
             error * StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(confidence.midpoint(1.0));
         Some(Interval { low: (self.log - reach).exp(), high: (self.log + reach).exp() })
+    }
+}
+
+impl Interval {
+    /// Of a ratio, with room for a further, independent error of up to this share either way.
+    pub fn allowing(self, error: f64) -> Self {
+        let middle = (self.low * self.high).sqrt();
+        let reach = (self.high / middle).ln().hypot(error.ln_1p()).exp();
+        Self { low: middle / reach, high: middle * reach }
     }
 }
 
@@ -112,6 +138,16 @@ mod tests {
         assert!((ratio.value().ln() - 3.0).abs() < 1e-9);
         assert!((interval.low.ln() - (3.0 - reach)).abs() < 1e-4, "{interval:?}");
         assert!((interval.high.ln() - (3.0 + reach)).abs() < 1e-4, "{interval:?}");
+    }
+
+    #[test]
+    fn pairs_are_trimmed_so_that_one_wild_request_does_not_count() {
+        // Kept: 1, 2, 3. Clamped: 1, 1, 2, 3, 3, so the error is √(4 / 6), and t(0.975, 2) = 4.30265.
+        let pairs = [0.0, 1.0, 2.0, 3.0, 50.0_f64].map(|log| (2.0, 2.0 * log.exp()));
+        let (ratio, kept) = Ratio::of_pairs(&pairs).unwrap();
+        let reach = 4.30265 * (4.0 / 6.0_f64).sqrt();
+        assert_eq!(kept, pairs[1..4]);
+        assert!((ratio.interval(CONFIDENCE).unwrap().high.ln() - (2.0 + reach)).abs() < 1e-4);
     }
 
     #[test]

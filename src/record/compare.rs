@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Pattern, Reuse, Series, Subject};
+use super::{Metric, Pattern, Reuse, Series, Subject};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ComparePlan {
@@ -18,7 +18,38 @@ pub struct ComparePlan {
     pub strict: bool,
     /// Rounds are added up to this many while a change is in doubt.
     pub max_rounds: usize,
+    /// The number of rounds was left to ctxdive, which stops as soon as it is sure, and counts only
+    /// what it could confirm.
+    #[serde(default)]
+    pub is_adaptive: bool,
+    /// Where the sides are up together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turns: Option<TurnPlan>,
 }
+
+impl ComparePlan {
+    /// The visits that each side needs before the speeds can be judged, where ctxdive chooses.
+    pub fn rounds_for_speeds(&self) -> usize {
+        let judges_speed =
+            self.gates.is_empty() || self.gates.iter().any(|it| it.subject.is_speed());
+        if self.is_adaptive && judges_speed { LEAST_ROUNDS } else { 1 }
+    }
+}
+
+/// Pairs of samples at a depth. The sides are judged after every second one.
+pub const LEAST_PAIRS: usize = 4;
+pub const MOST_PAIRS: usize = 16;
+/// A B B A: the fewest visits that give an interval and cancel a steady drift.
+pub const LEAST_ROUNDS: usize = 2;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TurnPlan {
+    /// How many speeds will be judged in all, which the first depth must know already.
+    pub speeds: usize,
+}
+
+/// For each target and metric, the values by the number of their turn.
+pub type TurnValues = BTreeMap<(u64, Metric), BTreeMap<usize, f64>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -52,6 +83,8 @@ pub struct Side {
     /// Other clients' prompts may have slowed it.
     #[serde(default)]
     pub had_company: bool,
+    #[serde(skip)]
+    pub turns: TurnValues,
 }
 
 /// A row of `cache.json` that had something to reuse.

@@ -52,6 +52,15 @@ pub enum Event {
     },
     /// A comparison was interrupted in this round, so the visit is made again from its start.
     Discarded,
+    /// Its samples alternate with those of the other sides.
+    TakesTurns,
+    /// It climbs only this many stages, since nothing deeper is in doubt.
+    Shortened {
+        stages: usize,
+    },
+    /// It is not made, since its setting is clearly behind.
+    LeftOut,
+
     Finished,
 }
 
@@ -110,6 +119,9 @@ pub enum Note {
     CorpusExhausted { bytes: usize },
     /// Other clients' prompts lie in llama.cpp's other slots. Null where it does not show them.
     SharedSlots { used_by_others: Option<usize> },
+    /// It lost its prefix while the sides took turns, so they are visited one after the other.
+    NoTurns,
+
     /// ctxdive itself stood still, so what it was measuring is measured again.
     Paused { seconds: f64 },
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::{
-    Entry, Event, Failure, FailureKind, Identity, Note, Run, Sample, ServerExit, StageEdge,
+    Entry, Event, Failure, FailureKind, Identity, Ladder, Note, Run, Sample, ServerExit, StageEdge,
     Telemetry, Trial, TrialEnd, VisitId,
 };
 
@@ -35,6 +35,10 @@ pub struct Visit {
     pub exits: BTreeMap<u32, ServerExit>,
     pub abandoned: Option<Failure>,
     pub finished: bool,
+    pub takes_turns: bool,
+    pub is_left_out: bool,
+    /// Where it climbs fewer than the plan's.
+    pub stages: Option<usize>,
 }
 
 impl Record {
@@ -78,10 +82,15 @@ impl Record {
                     attempt: visit.attempt,
                     identity: visit.identity.take(),
                     fallback: visit.fallback,
+                    stages: visit.stages,
+                    notes: visit.notes.iter().filter(|it| **it == Note::NoTurns).cloned().collect(),
                     ..Visit::default()
                 }
             }
             Event::Finished => visit.finished = true,
+            Event::TakesTurns => visit.takes_turns = true,
+            Event::Shortened { stages } => visit.stages = Some(stages),
+            Event::LeftOut => (visit.is_left_out, visit.finished) = (true, true),
             Event::Telemetry(readings) => visit.telemetry.push(readings),
             Event::Launched { fallback, .. } => visit.fallback = fallback,
             Event::Note(_) | Event::RequestStarted { .. } => {}
@@ -119,6 +128,13 @@ impl Record {
         self.visits.values().any(|visit| visit.abandoned_for(FailureKind::ModelNotChosen).is_some())
     }
 
+    /// Whether the sides of a comparison take turns in its first round.
+    pub fn takes_turns(&self) -> bool {
+        let plan = &self.run.plan;
+        plan.compare.as_ref().is_some_and(|compare| compare.turns.is_some())
+            && plan.visits_of(0).all(|id| !self.visit(id).notes.contains(&Note::NoTurns))
+    }
+
     pub fn rounds_begun(&self) -> usize {
         self.rounds_begun
     }
@@ -145,6 +161,15 @@ impl Record {
 impl Visit {
     pub fn abandoned_for(&self, kind: FailureKind) -> Option<&Failure> {
         self.abandoned.as_ref().filter(|failure| failure.kind == kind)
+    }
+
+    /// Its server never answered, or is no longer the one that it was.
+    pub fn ends_a_comparison(&self) -> bool {
+        self.identity.is_none() || self.abandoned_for(FailureKind::ServerChanged).is_some()
+    }
+
+    pub fn stages_of(&self, ladder: &Ladder) -> usize {
+        self.stages.unwrap_or(usize::MAX).min(ladder.targets.len())
     }
 
     /// Well or badly.

@@ -38,6 +38,9 @@ pub enum Metric {
     GapMedianS,
     GapP99S,
     GapLongestS,
+    /// 512 new tokens on the cached prefix, and then a reply of full length.
+    TurnS,
+
     /// Of all streams together.
     TotalDecodeTps,
     /// The depth that the stage reached.
@@ -276,6 +279,8 @@ impl Metric {
                 .limited()
                 .column(42, ["longest", "gap"], Always)
                 .explained("A gap is the wait between two tokens."),
+            Self::TurnS => new("turn", Seconds, Request).limited(),
+
             Self::TotalDecodeTps => {
                 rate("total decode", Request).column(21, ["total", "tok/s"], Always).explained(
                     "Decode is for each stream and total for all, while all of them decode. Climb \

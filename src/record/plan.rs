@@ -71,6 +71,16 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Those made unless something is settled early, or stays in doubt.
+    pub fn usual_rounds(&self) -> usize {
+        match &self.compare {
+            Some(compare) if compare.turns.is_none() => {
+                self.rounds.max(compare.rounds_for_speeds())
+            }
+            _ => self.rounds,
+        }
+    }
+
     /// In order. Every other round runs backwards, so that steady drift weighs on all variants alike.
     pub fn visits_of(&self, round: usize) -> impl Iterator<Item = VisitId> + use<> {
         let count = self.variants.len();

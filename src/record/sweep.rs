@@ -15,6 +15,12 @@ pub struct SweepPlan {
     /// One for each of the plan's variants.
     pub settings: Vec<Setting>,
     pub shard: Option<Shard>,
+    /// Null for the time of a turn.
+    #[serde(default)]
+    pub rank_by: Option<super::Metric>,
+    /// Whether a setting that is clearly behind is spared its further repeats.
+    #[serde(default)]
+    pub leaves_out: bool,
 }
 
 /// Free of secrets.

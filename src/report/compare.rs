@@ -1,6 +1,6 @@
 //! The report of `ctxdive compare`.
 
-use super::page::{Page, Table, marked};
+use super::page::{Page, Table, clipped, marked};
 use super::words::{aspect, comparison_headline, of_sides, signed_percent};
 use crate::judge::Finding;
 use crate::judge::compare::{Change, Comparison, Lead, Placed, SideValues, Word};
@@ -8,32 +8,15 @@ use crate::judge::findings::{Remark, Versus};
 use crate::record::{Side, Unit};
 use crate::text::{counted, excerpt, figure, in_unit, percent, short_depth};
 
+/// Room for `localhost:8080`.
+const NAME_CHARS: usize = 15;
+/// Where the table would be too wide with that. It keeps the port.
+const SHORT_NAME_CHARS: usize = 9;
+
 pub fn page(result: &Comparison) -> Page {
-    let mut tables = Vec::new();
-    for rows in result.changes.chunk_by(|a, b| a.side == b.side) {
-        let (counts, measured): (Vec<_>, Vec<_>) =
-            rows.iter().partition(|row| !row.metric.definition().has_interval);
-        let decides = |row: &&Change| row.gated && matches!(row.word, Word::Worse | Word::Better);
-        let (changed, counts): (Vec<_>, Vec<_>) = counts.into_iter().partition(decides);
-        let (speeds, costs): (Vec<_>, Vec<_>) =
-            measured.into_iter().partition(|row| row.metric.is_speed());
-        let heading = format!("{} against {}", rows[0].side, result.sides[0].series.name);
-        // In this order, what a pasted report does not fold away is what the verdict rests on.
-        let own = [
-            table_of_counts("Counts that changed", &changed),
-            table_of_measurements("Speed", &speeds, result),
-            table_of_counts(if changed.is_empty() { "Counts" } else { "Other counts" }, &counts),
-            table_of_measurements("Other", &costs, result),
-        ];
-        for mut table in own.into_iter().filter(|table| !table.columns.is_empty()) {
-            table.title = format!("{}: {heading}", table.title);
-            table.explain_marks();
-            if table.has_mark('(') {
-                table.notes.push("A word in brackets does not count towards the verdict.".into());
-            }
-            tables.push(table);
-        }
-    }
+    let of_sides_rows = result.changes.chunk_by(|a, b| a.side == b.side);
+    let mut tables: Vec<_> = of_sides_rows.flat_map(|rows| tables(result, rows)).collect();
+    tables.sort_by_key(|table| table.is_folded);
     // The headline has said the gravest already.
     let is_news = |placed: &&Placed| match (&placed.finding, &result.headline.lead) {
         (
@@ -59,6 +42,64 @@ pub fn page(result: &Comparison) -> Page {
     }
 }
 
+/// One side's: what changed, then what is open, and folded away what is the same.
+fn tables(result: &Comparison, all: &[Change]) -> Vec<Table> {
+    let names @ [baseline, side] = [result.sides[0].series.name.as_str(), &all[0].side];
+    let rows = |is_chosen: &dyn Fn(&Change) -> bool| {
+        let mut rows: Vec<_> = all.iter().filter(|row| is_chosen(row)).collect();
+        rows.sort_by_key(|row| !(row.gated && has_changed(row)));
+        rows
+    };
+    let is_count = |row: &Change| !row.metric.definition().has_interval;
+    let is_same = |row: &Change| row.word == Word::Same && row.not_comparable.is_none();
+    let is_cost = |row: &Change| !is_count(row) && !row.metric.is_speed();
+    let counts = |rows: &[_]| table_of_counts(rows, names);
+    let measurements = |rows: &[_]| table_of_measurements(rows, names, result.tolerance);
+    let open =
+        |topic, table| Table { title: format!("{topic}: {side} against {baseline}"), ..table };
+    let folded = |noun, what: &str, table: Table| Table {
+        title: format!("{what} for {side}: {}", counted(table.rows().count(), noun)),
+        is_folded: true,
+        ..table
+    };
+
+    let mut tables = vec![
+        open("Counts", counts(&rows(&|row| is_count(row) && !is_same(row)))),
+        open("Speed", measurements(&rows(&|row| row.metric.is_speed() && !is_same(row)))),
+        open("Other", measurements(&rows(&|row| is_cost(row) && has_changed(row)))),
+        folded(
+            "speed",
+            "The same",
+            measurements(&rows(&|row| row.metric.is_speed() && is_same(row))),
+        ),
+        folded("count", "The same", counts(&rows(&|row| is_count(row) && is_same(row)))),
+        folded(
+            "other figure",
+            "No clear change",
+            measurements(&rows(&|row| is_cost(row) && !has_changed(row))),
+        ),
+    ];
+    tables.retain(|table| !table.columns.is_empty());
+    for table in &mut tables {
+        if table.room() == 0 {
+            table
+                .columns
+                .iter_mut()
+                .filter(|it| names.iter().any(|name| clipped(name, NAME_CHARS) == it.name))
+                .for_each(|column| column.name = clipped(&column.name, SHORT_NAME_CHARS));
+        }
+        table.explain_marks();
+        if table.has_mark('(') {
+            table.notes.push("A word in brackets does not count towards the verdict.".into());
+        }
+    }
+    tables
+}
+
+fn has_changed(row: &Change) -> bool {
+    matches!(row.word, Word::Worse | Word::Better)
+}
+
 /// A side, by what sets it apart from the others.
 fn subject(result: &Comparison, at: usize, side: &Side) -> String {
     let own = result.differences.iter().filter_map(|difference| {
@@ -78,42 +119,49 @@ fn subject(result: &Comparison, at: usize, side: &Side) -> String {
         {
             name
         }
+        _ if result.sides.iter().any(|side| side.launch.is_empty()) => {
+            format!(
+                "{name}: no difference seen in build or model; a running server's flags cannot be seen"
+            )
+        }
         _ => format!("{name}: no difference seen in build, model or settings"),
     }
 }
 
-fn table_of_counts(title: &str, rows: &[&Change]) -> Table {
-    let mut table = values(rows, |values| values.summary.median);
+fn table_of_counts(rows: &[&Change], names: [&str; 2]) -> Table {
+    let mut table = values(rows, names, |values| values.summary.median);
     table.add("", "", rows, |row| Some(word(row)));
-    Table { title: title.into(), ..table }
+    table
 }
 
-fn table_of_measurements(title: &str, rows: &[&Change], result: &Comparison) -> Table {
+fn table_of_measurements(rows: &[&Change], names: [&str; 2], tolerance: f64) -> Table {
     // No disk reads on either side is the usual case, and would fill a row for every depth.
     let is_nothing =
         |row: &&Change| row.baseline.summary.max == 0.0 && row.candidate.summary.max == 0.0;
     let rows: Vec<_> = rows.iter().copied().filter(|row| !is_nothing(row)).collect();
-    let mut table = values(&rows, |values| values.summary.geometric_mean());
+    let mut table = values(&rows, names, |values| values.summary.geometric_mean());
     table.add("change", "", &rows, |row| row.change.map(signed_percent));
     table.add("95% interval", "", &rows, |row| {
         let interval = row.interval?;
         Some(format!("{} to {}", signed_percent(interval.low), signed_percent(interval.high)))
     });
     table.add("", "", &rows, |row| Some(word(row)));
-    let visits = |values: fn(&Change) -> &SideValues| {
-        counted(rows.iter().map(|row| values(row).summary.n).max().unwrap_or(0), "visit")
+    let most = |count: fn(&Change) -> Option<usize>| rows.iter().filter_map(|row| count(row)).max();
+    let visits = most(|row| Some(row.baseline.summary.n.max(row.candidate.summary.n))).unwrap_or(0);
+    let basis = match most(|row| row.pairs) {
+        Some(pairs) => {
+            format!("The sides took turns, for up to {} of requests.", counted(pairs, "pair"))
+        }
+        None => format!("Means of up to {} to a side.", counted(visits, "visit")),
     };
+    let limit = signed_percent(tolerance).replace('+', "±");
     table.notes.push(format!(
-        "Geometric means over up to {} to the baseline and {} to this side. Worse and better mean \
-         that the whole interval lies beyond {}.",
-        visits(|row| &row.baseline),
-        visits(|row| &row.candidate),
-        signed_percent(result.tolerance).replace('+', "±")
+        "{basis} Worse and better mean that the whole interval lies beyond {limit}."
     ));
-    Table { title: title.into(), ..table }
+    table
 }
 
-fn values(rows: &[&Change], typical: fn(&SideValues) -> f64) -> Table {
+fn values(rows: &[&Change], names: [&str; 2], typical: fn(&SideValues) -> f64) -> Table {
     let cell = |row: &Change, values: &SideValues| {
         let about = row.metric.definition();
         let shown = match about.unit {
@@ -127,8 +175,9 @@ fn values(rows: &[&Change], typical: fn(&SideValues) -> f64) -> Table {
     table.add("metric", "", rows, |row| Some(excerpt(&row.name(), 36)));
     table.add("depth", "", rows, |row| row.shown_depth().map(short_depth));
     table.add("unit", "", rows, |row| Some(row.metric.definition().unit.symbol().into()));
-    table.add("baseline", "", rows, |row| cell(row, &row.baseline));
-    table.add("this side", "", rows, |row| cell(row, &row.candidate));
+    let [baseline, side] = names.map(|name| clipped(name, NAME_CHARS));
+    table.add(&baseline, "", rows, |row| cell(row, &row.baseline));
+    table.add(&side, "", rows, |row| cell(row, &row.candidate));
     table
 }
 

@@ -4,7 +4,10 @@ use serde_json::json;
 
 use super::output::Deliverable;
 use super::page::{Page, Table};
-use crate::record::{CachePlan, Pattern, Plan, PlannedSide, SAMPLE_TOKENS, Target, Trial, Variant};
+use crate::record::{
+    CachePlan, LEAST_PAIRS, MOST_PAIRS, Pattern, Plan, PlannedSide, SAMPLE_TOKENS, Target, Trial,
+    Variant,
+};
 use crate::text::{counted, grouped, shell_line, short_depth, short_target};
 
 /// The warm-up and the recall control.
@@ -55,25 +58,37 @@ impl Costs {
     }
 }
 
+/// The plan with this many samples after each climb, if its sides take turns.
+fn with_pairs(plan: &Plan, pairs: usize) -> Plan {
+    let mut plan = plan.clone();
+    if plan.compare.as_ref().is_some_and(|compare| compare.turns.is_some()) {
+        plan.ladder.samples = plan.ladder.samples.max(pairs + 1);
+    }
+    plan
+}
+
 /// With recall, and with every round that a comparison may add.
 pub fn most_input_tokens(plan: &Plan, server: &Variant) -> Option<u64> {
     let rounds = plan.compare.as_ref().map_or(plan.rounds, |compare| compare.max_rounds);
-    let (costs, all) = (Costs::of(plan), |cost: &Spend| Some(cost.input? + cost.recall_input));
+    let (costs, all) = (Costs::of(&with_pairs(plan, MOST_PAIRS)), |cost: &Spend| {
+        Some(cost.input? + cost.recall_input)
+    });
     costs.unknown().is_none().then(|| costs.total(server, rounds, WARM_UP_INPUT_TOKENS, all))
 }
 
 /// `plan` must be free of secrets.
 pub fn of(plan: &Plan) -> Deliverable {
-    let costs = Costs::of(plan);
+    let costs = Costs::of(&with_pairs(plan, LEAST_PAIRS));
+    let rounds = plan.usual_rounds();
     let total = |warm_up, of| {
-        let each = plan.variants.iter().map(|server| costs.total(server, plan.rounds, warm_up, of));
+        let each = plan.variants.iter().map(|server| costs.total(server, rounds, warm_up, of));
         each.fold(0, u64::saturating_add)
     };
     let (input, recall) =
         (total(WARM_UP_INPUT_TOKENS, |cost| cost.input), total(0, |cost| Some(cost.recall_input)));
     let (prefill, output) =
         (total(WARM_UP_TOKENS, |cost| cost.prefill), total(0, |cost| cost.output));
-    let climbs = plan.rounds * plan.variants.iter().map(|server| server.concurrency).sum::<usize>();
+    let climbs = rounds * plan.variants.iter().map(|server| server.concurrency).sum::<usize>();
     let unknown = costs.unknown().map(|cost| format!(", and whatever `{}` takes", cost.name));
     let more = (recall > 0).then(|| {
         format!(

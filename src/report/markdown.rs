@@ -40,7 +40,7 @@ impl Markdown<'_> {
         let mut rows = 0;
         let on_screen = page.tables.iter().take_while(|table| {
             rows += table.rows().count() + 2;
-            rows <= SCREEN_ROWS + 2
+            rows <= SCREEN_ROWS + 2 && !table.is_folded
         });
         let (shown, folded) = page.tables.split_at(on_screen.count());
         blocks.extend(shown.iter().map(|table| self.table(table)));
@@ -62,8 +62,10 @@ impl Markdown<'_> {
 
     fn table(&self, table: &Table) -> String {
         let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
-        let names =
-            table.columns.iter().map(|it| format!("{} {}", it.name, it.unit).trim().to_owned());
+        let names = table
+            .columns
+            .iter()
+            .map(|it| format!("{} {}", self.text(&it.name), it.unit).trim().to_owned());
         let rules = table.flush_left().into_iter().map(|left| if left { ":--" } else { "--:" });
         let mut lines = vec![line(names.collect()), line(rules.map(String::from).collect())];
         let (rows, left_out) = table.rows_within(self.most);

@@ -27,10 +27,12 @@ pub struct Table {
     pub notes: Vec<String>,
     /// Shell lines to paste, each after its caption. They are never wrapped.
     pub commands: Vec<(String, String)>,
+    /// Nothing in it is news, so a terminal gives only its title and a report folds it away.
+    pub is_folded: bool,
 }
 
 pub struct FilledColumn {
-    pub name: &'static str,
+    pub name: String,
     pub unit: &'static str,
     pub cells: Vec<String>,
 }
@@ -39,7 +41,7 @@ impl Table {
     /// A column with nothing known in it is left out.
     pub fn add<T>(
         &mut self,
-        name: &'static str,
+        name: &str,
         unit: &'static str,
         rows: &[T],
         cell: impl Fn(&T) -> Option<String>,
@@ -48,7 +50,7 @@ impl Table {
         let any_known = cells.iter().any(Option::is_some);
         if any_known {
             self.columns.push(FilledColumn {
-                name,
+                name: name.into(),
                 unit,
                 cells: cells.into_iter().map(|cell| cell.unwrap_or(UNKNOWN.into())).collect(),
             });
@@ -97,7 +99,7 @@ impl Table {
     pub fn room(&self) -> usize {
         let is_filled = |column: &&FilledColumn| column.cells.iter().any(|cell| !cell.is_empty());
         let widths = self.columns.iter().filter(is_filled).map(|column| {
-            let texts = column.cells.iter().map(String::as_str).chain([column.name, column.unit]);
+            let texts = column.cells.iter().map(String::as_str).chain([&column.name, column.unit]);
             2 + texts.map(|text| text.chars().count()).max().unwrap_or(0)
         });
         WIDTH.saturating_sub(widths.sum())

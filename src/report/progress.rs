@@ -56,6 +56,10 @@ impl Display {
     pub fn on_entry(&self, record: &Record, entry: &Entry) {
         let plan = &record.run.plan;
         match &entry.event {
+            Event::Opened if record.visit(entry.visit).takes_turns => {
+                let name = &plan.variants[entry.visit.variant].name;
+                self.line(&format!("{:>15}  {name}, taking turns with the others", "side"));
+            }
             Event::Opened if plan.variants.len() * plan.rounds > 1 => {
                 let name = &plan.variants[entry.visit.variant].name;
                 let (round, left) = (
@@ -66,7 +70,7 @@ impl Display {
                 self.line(&format!(
                     "{:>15}  {name}, round {round} of {}{}",
                     "visit",
-                    plan.rounds.max(round),
+                    plan.usual_rounds().max(round),
                     left.unwrap_or_default()
                 ));
             }
@@ -104,7 +108,9 @@ impl Display {
                     None => label(record, &sample.step),
                 };
                 if sample.step.stage.is_some() || sample.probe.is_some() {
-                    self.line(&format!("{name}  {}", outcome(sample)));
+                    let side = &plan.variants[entry.visit.variant].name;
+                    let side = record.visit(entry.visit).takes_turns.then(|| format!("{side}: "));
+                    self.line(&format!("{name}  {}{}", side.unwrap_or_default(), outcome(sample)));
                 }
             }
             _ => {}
@@ -195,7 +201,7 @@ fn time_left(record: &Record, now: VisitId) -> Option<f64> {
     let plan = &record.run.plan;
     let rounds = (0..=now.round).rev().flat_map(|round| plan.visits_of(round));
     let ended = rounds.map(|id| record.visit(id)).filter(|visit| visit.has_ended());
-    let to_do = plan.rounds.checked_sub(now.round + 1)? * plan.variants.len()
+    let to_do = plan.usual_rounds().checked_sub(now.round + 1)? * plan.variants.len()
         + plan.visits_of(now.round).skip_while(|&id| id != now).count();
     Some((median(ended.filter_map(span).take(RECENT_VISITS))? * to_do as f64).ceil())
 }

@@ -6,7 +6,7 @@ use super::page::{self, Page, Table, WIDTH, clipped};
 use super::{columns, ladder};
 use crate::judge::Kind;
 use crate::judge::sweep::{Contender, Contest, Gain, Ranking, Set, SweepResult};
-use crate::record::{Metric, Record, Source, value_text};
+use crate::record::{Metric, Record, Source, Unit, value_text};
 use crate::text::{counted, excerpt, figure};
 
 /// Beyond these, a table keeps only baselines and the front.
@@ -67,31 +67,39 @@ fn table(ranking: &Ranking, group: &Contest) -> Table {
     table.add("from", "", &shown, |entry| {
         (ranking.sets.len() > 1).then(|| clipped(&entry.set.label, 12))
     });
-    table.add("decode", "tok/s", &shown, |entry| {
-        Some(tied(figure(entry.speed.median), entry.ties_fastest))
+    let figure_of = |entry: &&Contender, metric| {
+        let source =
+            entry.rows.iter().filter_map(|row| Some(row.measurements.get(metric)?.source)).max();
+        Some(source.unwrap_or(Source::Server).of(entry.median(|row| row.figure(metric))?))
+    };
+    let about = group.by.definition();
+    let unit = if about.unit == Unit::Seconds { "" } else { about.unit.symbol() };
+    table.add(about.label, unit, &shown, |entry| {
+        Some(tied(columns::cell(group.by, figure_of(entry, group.by)?), entry.ties_fastest))
     });
+    table.add("speed-up", "", &shown, |entry| times(entry, entry.speed_up));
+    if group.by != Metric::DecodeTps {
+        table.add("decode", "tok/s", &shown, |entry| Some(figure(entry.decode.median)));
+    }
     table.add("each", "tok/s", &shown, |entry| {
         entry.median(|row| row.speed_tok_s).filter(|_| group.concurrency > 1).map(figure)
     });
-    table.add("speed-up", "", &shown, |entry| times(entry, entry.speed_up));
 
     if shown.iter().any(|entry| entry.median(|row| row.accept_length) > Some(1.0)) {
         table.add("tokens", "a step", &shown, |entry| {
             entry.median(|row| row.accept_length).map(figure)
         });
     }
-    let is_ranked_beside = |metric: Metric| metric.is_speed() && metric != Metric::DecodeTps;
-    columns::add(&mut table, &shown, is_ranked_beside, |entry, metric| {
-        let source =
-            entry.rows.iter().filter_map(|row| Some(row.measurements.get(metric)?.source)).max();
-        Some(source.unwrap_or(Source::Server).of(entry.median(|row| row.figure(metric))?))
-    });
+    let is_beside =
+        |metric: Metric| metric.is_speed() && ![Metric::DecodeTps, group.by].contains(&metric);
+    columns::add(&mut table, &shown, is_beside, figure_of);
     // The last table's legend speaks for all.
     table.notes.clear();
     table.add("joules", "a token", &shown, |entry| {
         Some(tied(figure(entry.joules.as_ref()?.median), entry.ties_cheapest))
     });
     table.add("energy", "", &shown, |entry| times(entry, entry.energy));
+
     table.add("front", "", &shown, |entry| entry.on_front.then(|| "yes".into()));
     name_the_rows(&mut table, &shown);
     if shown.len() < group.entries.len() {
@@ -154,6 +162,10 @@ fn legend(ranking: &Ranking) -> String {
     let sentences = [
         (true, "Figures are medians over the repeats, and decode is for all streams together."),
         (
+            ranking.groups.iter().any(|group| group.by == Metric::TurnS),
+            "A turn is the wait for 512 new tokens at the depth, and then for the reply.",
+        ),
+        (
             entries().any(|entry| entry.median(|row| row.figure(Metric::ClimbTps)).is_some()),
             "Climb is the prefill on the way up to the depth.",
         ),
@@ -173,7 +185,7 @@ fn legend(ranking: &Ranking) -> String {
         ),
         (
             entries().any(|entry| entry.on_front),
-            "A setting is on the front if no other is both faster and cheaper.",
+            "A setting is on the front if no other decodes both faster and cheaper.",
         ),
     ];
     let said: Vec<_> = sentences.iter().filter(|it| it.0).map(|it| it.1).collect();

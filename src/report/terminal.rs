@@ -17,7 +17,10 @@ pub fn draw(page: &Page) -> String {
     let subjects: String =
         page.subjects.iter().map(|subject| format!("\n{}", wrap(subject, ""))).collect();
     let mut blocks = vec![format!("{BOLD}{}{PLAIN}{subjects}", wrap(&page.verdict, ""))];
-    blocks.extend(page.tables.iter().map(table));
+    let (folded, shown): (Vec<_>, Vec<_>) = page.tables.iter().partition(|table| table.is_folded);
+    blocks.extend(shown.into_iter().map(table));
+    let titles = folded.iter().map(|table| wrap(&format!("{} (in report.md)", table.title), ""));
+    blocks.extend(titles.reduce(|all, title| all + "\n" + &title));
     let open = page.findings.iter().filter(|said| said.level != Level::Note);
     let mut lines: Vec<_> = open.map(|said| wrap(&said.message, "- ")).collect();
     lines.extend(
@@ -43,7 +46,7 @@ fn one_line(cell: &str) -> String {
 fn table(table: &Table) -> String {
     let mut grid = comfy_table::Table::new();
     grid.load_style(presets::NOTHING);
-    grid.add_row(table.columns.iter().map(|column| column.name));
+    grid.add_row(table.columns.iter().map(|column| one_line(&column.name)));
     if table.columns.iter().any(|column| !column.unit.is_empty()) {
         grid.add_row(table.columns.iter().map(|column| column.unit));
     }

@@ -26,7 +26,7 @@ fn a_trained_model_recalls_planted_facts() {
         serde_json::from_str(include_str!("../fixtures/format-1/run/run.json")).unwrap();
     let plan = &mut run["plan"];
     (plan["variants"][0]["url"], plan["variants"][0]["launch"]) = (json!(relay.url), Value::Null);
-    (plan["rounds"], plan["ladder"]["targets"]) = (json!(1), json!([1600]));
+    (plan["rounds"], plan["ladder"]["targets"]) = (json!(1), json!([2048]));
     (plan["ladder"]["samples"], plan["ladder"]["output_tokens"]) = (json!(1), json!(8));
     run["seed"] = json!(1);
     let case = Case::new();

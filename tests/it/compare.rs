@@ -12,6 +12,9 @@ use crate::rig::*;
 
 const SMALL: &str = "--targets 600 --samples 1 --output-tokens 8 --no-recall";
 
+/// Cold sides take no turns.
+const BY_VISITS: &str = "--cold";
+
 /// Decodes at this many milliseconds a token in its first visit, its second, and so on.
 fn decoding(pace: &'static [f64]) -> Scripted {
     let visits = AtomicUsize::new(0);
@@ -34,7 +37,8 @@ fn order_of_visits(ran: &Ran) -> Value {
 #[test]
 fn a_clear_slowdown_is_a_regression_after_two_mirrored_rounds() {
     let (old, new) = (decoding(&[10.0, 10.01]), decoding(&[20.0, 20.02]));
-    let ran = Case::new().run(&format!("compare {} {} {SMALL}", old.url, new.url)).exits(1);
+    let ran =
+        Case::new().run(&format!("compare {} {} {SMALL} {BY_VISITS}", old.url, new.url)).exits(1);
     let ran = ran.says("decode at 600 is 50% slower");
     assert_eq!(order_of_visits(&ran), json!([0, 1, 1, 0]));
     let result = ran.json("compare.json");
@@ -47,12 +51,42 @@ fn a_clear_slowdown_is_a_regression_after_two_mirrored_rounds() {
 #[test]
 fn a_doubtful_slowdown_gets_rounds_until_it_is_confirmed() {
     let (old, new) = (decoding(&[10.0, 10.6]), decoding(&[13.2, 12.5]));
-    let sides = format!("compare {} {} {SMALL} --gate decode", old.url, new.url);
+    let sides = format!("compare {} {} {SMALL} {BY_VISITS} --gate decode", old.url, new.url);
     let case = Case::new();
     let ran = case.run(&format!("{sides} --rounds 2")).exits(0).says("Inconclusive");
     assert_eq!(order_of_visits(&ran), json!([0, 1, 1, 0]));
     case.run(&format!("{sides} --rounds 2 --strict")).exits(125);
     assert_eq!(order_of_visits(&case.run(&sides).exits(1)), json!([0, 1, 1, 0, 0, 1]));
+}
+
+#[test]
+fn an_added_round_climbs_only_as_deep_as_the_doubt() {
+    let shallow = |pace: &'static [f64]| {
+        let visits = AtomicUsize::new(0);
+        Scripted::openai(move |seen, reply| {
+            visits.fetch_add(usize::from(seen.prompt().len() < 300), Ordering::Relaxed);
+            let own = pace[(visits.load(Ordering::Relaxed) - 1) % pace.len()];
+            let pace = if reply.prompt_tokens < 1500 { own } else { 1.0 };
+            reply.claiming(10.0, pace).send()
+        })
+    };
+    let (old, new) = (shallow(&[10.0, 10.6]), shallow(&[13.2, 12.5]));
+    let flags = "--targets 600,2000 --samples 1 --output-tokens 8 --gate decode --gate depth";
+    let ran = Case::new().run(&format!("compare {} {} {flags} {BY_VISITS}", old.url, new.url));
+    let ran = ran.exits(1).says("decode at 600");
+    let deep = Vec::from_iter(ran.samples().into_iter().filter(|it| it["step"]["stage"] == 1));
+    assert!(deep.iter().all(|sample| sample["round"].as_u64() < Some(2)));
+    let result = ran.json("compare.json");
+    assert!(result["rounds"].as_u64() > Some(2));
+    assert_eq!(change(&result, "deepest_depth")["word"], "same");
+}
+
+#[test]
+fn a_lost_depth_ends_a_comparison_after_one_round() {
+    let [large, small] = ["-c 4096", "-c 2048"].map(|it| quoted(llama(9222, Model::Dense, it)));
+    let flags = "--targets 3000 --samples 1 --output-tokens 8 --gate depth --gate decode";
+    let ran = Case::new().run(&format!("compare --launch {large} --launch {small} {flags}"));
+    assert_eq!(order_of_visits(&ran.exits(1)), json!([0, 1]));
 }
 
 #[test]

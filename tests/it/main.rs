@@ -26,4 +26,5 @@ mod survival;
 mod sweep;
 mod telemetry;
 mod timing;
+mod turns;
 mod usage;

@@ -122,7 +122,7 @@ fn the_shards_of_a_real_sweep_are_reported_alone_and_together() {
         case.run(&format!("sweep --targets 0 --samples 1 --output-tokens 16 --shard {shard}/3"))
     };
     let (first, _second) = (sweep(1).exits(0), sweep(2).exits(0));
-    check_result(&case, &first, "sweep.jsonl", &["Speed a"]);
+    check_result(&case, &first, "sweep.jsonl", &["At depth"]);
     // The third shard is empty, so it is not missed.
     let both = case.plain("report out0 out1 --out both", "").exits(0);
     assert!(!both.says("ub=64").says("ub=128").says("own baseline").stdout.contains("missing"));

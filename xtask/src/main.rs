@@ -21,7 +21,8 @@ Usage: cargo xtask COMMAND
                      them;
                                     --all-servers adds vLLM and mlx-lm (about 7 GB)
   bench [PART...]                   Measure the table of docs/benchmarks.md; the parts are start,
-                                    prompts, streams, report, replay, agreement, job and perf-sim
+                                    prompts, streams, report, replay, agreement, job, perf-sim,
+                                    verdict, verdict-tokens, same, slowdown and sweep
   bench-compare [--self N] [--planted N] [--ctxdive PATH]
                                     Count the false alarms of `ctxdive compare` on a build against
                                     itself (20), and its catches of a planted slowdown (10)

@@ -123,7 +123,7 @@ pub async fn reasoning(player: &mut Player<'_, '_>) -> Result<(), Halt> {
 
 pub async fn edit(player: &mut Player<'_, '_>) -> Result<(), Halt> {
     let mut thread = player.thread().await?;
-    let mut text = player.document.text_from(0, &thread.context.prompt);
+    let mut text = player.text_of(&thread.context);
     let middle = text.floor_char_boundary(text.len() / 2);
     text.insert_str(middle, EDIT);
     let request = Request { messages: vec![Message::User(text)], ..player.writing(REPLY_TOKENS) };

@@ -8,8 +8,10 @@ use crate::drive::pauses;
 use crate::drive::verify::Outgoing;
 use crate::drive::verify::{Prediction, is_right};
 use crate::measure::recall;
-use crate::prompt::{Document, Fact, Prompt};
+use crate::measure::reuse::ROUNDING;
+use crate::prompt::{Document, Fact, Prompt, THREE_FACTS};
 use crate::record::Pattern;
+use crate::record::Position;
 use crate::record::{
     AnswerFault, CachePlan, Failure, Probe, Purpose, Role, Size, Step, Trial, TrialEnd, Visit,
     VisitId,
@@ -46,6 +48,8 @@ pub struct Context {
     /// Ends in the question about the code.
     pub prompt: Prompt,
     pub tokens: u64,
+    /// It is the ladder's own text under the ladder's nonce, which the server may still hold.
+    pub is_the_ladders: bool,
 }
 
 /// A conversation that the server should hold.
@@ -62,6 +66,7 @@ pub struct Player<'a, 'b> {
     pub executor: &'a mut Executor<'b>,
     id: VisitId,
     pub document: Document,
+    ladders_document: Document,
     pub trial: Trial,
     pub end: TrialEnd,
     /// Left by one pattern for the next at the same depth, which saves a prefill.
@@ -85,6 +90,7 @@ impl<'a, 'b> Player<'a, 'b> {
             executor,
             id,
             document,
+            ladders_document: Document::new(driver.corpus, driver.fact_seed(id)),
             trial,
             end: TrialEnd::default(),
             thread: None,
@@ -132,7 +138,30 @@ impl<'a, 'b> Player<'a, 'b> {
             end: 0,
             question: fact.question(),
         };
-        self.refit(Context { id, fact, prompt, tokens: 0 }, depth).await
+        self.refit(Context { id, fact, prompt, tokens: 0, is_the_ladders: false }, depth).await
+    }
+
+    /// Only the first context can be, and only where a count will show what it found cached.
+    fn ladders_context(&mut self) -> Option<Context> {
+        let conversation = self.read_visit(|visit| {
+            let last = visit.samples.last().filter(|last| last.attempt == visit.attempt)?;
+            last.accepted()?.cached_tokens.filter(|_| last.depth() >= self.trial.depth)?;
+            last.step.stage.map(|_| last.step.conversation)
+        })?;
+        let fact = self.ladders_document.fact(Position::Start, THREE_FACTS)?;
+        if !self.facts.is_empty() || self.trial.depth < ROUNDING {
+            return None;
+        }
+        self.facts.push(fact.clone());
+        let opening = self.executor.composer.opening((conversation, 0_usize));
+        let prompt = Prompt { opening, end: 0, question: fact.question() };
+        Some(Context { id: 0, fact, prompt, tokens: 0, is_the_ladders: true })
+    }
+
+    pub fn text_of(&mut self, context: &Context) -> String {
+        let document =
+            if context.is_the_ladders { &mut self.ladders_document } else { &mut self.document };
+        document.text_from(0, &context.prompt)
     }
 
     /// The same context with its document ended elsewhere.
@@ -140,7 +169,7 @@ impl<'a, 'b> Player<'a, 'b> {
         let executor = &*self.executor;
         let fitting = executor.composer.fit(
             &executor.server,
-            &mut self.document,
+            if context.is_the_ladders { &mut self.ladders_document } else { &mut self.document },
             context.prompt.clone(),
             depth,
         );
@@ -187,20 +216,23 @@ impl<'a, 'b> Player<'a, 'b> {
 
     /// The context as one message.
     pub fn opening_request(&mut self, context: &Context, settings: Request) -> Request {
-        Request {
-            messages: vec![Message::User(self.document.text_from(0, &context.prompt))],
-            ..settings
-        }
+        Request { messages: vec![Message::User(self.text_of(context))], ..settings }
     }
 
-    /// Fills a fresh context, asking for its code.
+    /// Fills a context of its own, asking for its code.
     pub async fn fill(&mut self, seat: Seat, purpose: Purpose) -> Result<Thread, Halt> {
-        let context = self.context(self.depth()?).await?;
+        let context = match self.ladders_context() {
+            Some(context) => self.refit(context, self.depth()?).await?,
+            None => self.context(self.depth()?).await?,
+        };
         let request =
             self.opening_request(&context, Request { seat, ..self.answering(context.tokens) });
         let last =
             self.ask(Some(&context), request, Intent::Fresh(context.tokens), purpose).await?;
-        Ok(Thread { right_when_cold: last.correct == Some(true), context, last })
+        // The ladder's context was never cold here, so its short control speaks for the model.
+        let right_when_cold = last.correct == Some(true)
+            || (context.is_the_ladders && self.read_visit(recall::is_applicable));
+        Ok(Thread { right_when_cold, context, last })
     }
 
     /// The conversation that an earlier pattern left, or a new one.

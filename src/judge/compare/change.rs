@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::measure::bounds::is_well_short;
 use crate::measure::curve::AtDepth;
-use crate::measure::statistics::{Interval, Summary};
+use crate::measure::statistics::{Interval, Ratio, Summary};
 use crate::record::{Gate, Metric, Pattern, Source, Subject};
 
 /// Up to this many more tokens missed is a block or a checkpoint spacing, not a broken cache.
@@ -36,6 +36,9 @@ pub struct Change {
     pub change: Option<f64>,
     /// At 95%, in the terms of `change`. Null for counts, and where a side has one visit.
     pub interval: Option<Interval>,
+    /// Where the sides took turns: how many pairs of samples there were.
+    pub pairs: Option<usize>,
+
     /// The interval rules out a change for the worse by more than this share.
     pub rules_out: Option<f64>,
     /// For tokens missed: how many more, of the prefix that both sides could have reused.
@@ -52,6 +55,11 @@ pub struct Change {
     /// Another round would add to its values, which it does not for a saved side.
     #[serde(skip)]
     pub is_live: bool,
+    #[serde(skip)]
+    pub(super) by_pairs: Option<Ratio>,
+    /// It lasts no longer than a machine's jitter.
+    #[serde(skip)]
+    pub(super) is_brief: bool,
 }
 
 /// Why two values are not like and like. The names are the baseline's and the side's.
@@ -64,7 +72,7 @@ pub enum Unlike {
     Company(String),
 }
 
-/// A value for each visit.
+/// A value for each visit, or for each pair that counts.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct SideValues {
     #[serde(flatten)]
@@ -104,6 +112,9 @@ impl Change {
             gated: false,
             change: None,
             interval: None,
+            pairs: None,
+            by_pairs: None,
+            is_brief: false,
             rules_out: None,
             extra_tokens: None,
             extra_seconds: None,
@@ -136,10 +147,14 @@ impl Change {
             .or(Some(target))
     }
 
-    /// It looks worse by over twice the tolerance, and has no interval to say whether it is.
+    /// It looks worse by over twice the tolerance, and no interval says whether it is.
     pub(super) fn is_suspect(&self, tolerance: f64) -> bool {
         let sign = if self.metric.definition().higher_is_better { -1.0 } else { 1.0 };
-        let is_open = self.word == Word::Inconclusive && self.interval.is_none();
+        let looks_confirmed =
+            self.interval.is_some_and(|it| (sign * it.low).min(sign * it.high) > tolerance);
+        let is_open = self.gated
+            && self.word == Word::Inconclusive
+            && (self.interval.is_none() || looks_confirmed);
         is_open && self.change.is_some_and(|change| sign * change > 2.0 * tolerance)
     }
 

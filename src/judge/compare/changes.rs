@@ -43,6 +43,8 @@ impl Changes {
                 rules::measurement(row, plan, speeds * (sides.len() - 1));
                 all.excuse(row, &pair);
             }
+            excuse_the_undecidable(&mut rows);
+
             let unmet = plan.gates.iter().filter(|gate| {
                 let mut under = rows.iter().filter(|row| row.falls_under(gate)).peekable();
                 under.peek().is_none() || under.any(|row| row.is_suspect(plan.tolerance))
@@ -92,7 +94,30 @@ impl Changes {
             Some(Subject::Answers) => plan.max_rounds.max(rules::FACT_SETS + 1),
             _ => plan.max_rounds,
         };
-        !self.is_surely_worse()
-            && self.gated().any(|change| change.in_doubt && change.is_live && made < limit(change))
+        !self.is_surely_worse() && self.open_to_visits().any(|change| made < limit(change))
+    }
+
+    /// A speed whose samples have run out of room gets no better with more.
+    pub fn want_more_pairs(&self, depth: Option<u64>, taken: usize) -> bool {
+        self.gated().any(|row| row.depth == depth && row.in_doubt && row.pairs >= Some(taken - 1))
+    }
+
+    /// What another round could settle.
+    pub fn open_to_visits(&self) -> impl Iterator<Item = &Change> {
+        self.gated().filter(|change| change.in_doubt && change.is_live && change.pairs.is_none())
+    }
+}
+
+/// A single climb, or a time within a machine's jitter, must not keep the other speeds from a verdict.
+fn excuse_the_undecidable(rows: &mut [Change]) {
+    let took_turns = rows.iter().any(|row| row.pairs.is_some());
+    let is_a_gated_speed = |row: &Change| row.gated && row.metric.is_speed();
+    let is_undecidable = |row: &Change| {
+        row.word == Word::Inconclusive && (row.is_brief || (took_turns && row.interval.is_none()))
+    };
+    if rows.iter().any(|row| is_a_gated_speed(row) && !is_undecidable(row)) {
+        for row in rows.iter_mut().filter(|row| is_a_gated_speed(row) && is_undecidable(row)) {
+            row.gated = false;
+        }
     }
 }

@@ -8,7 +8,8 @@ use super::changes::Changes;
 use super::differences::{self, SetupDifference};
 use super::findings::{self, SideFindings};
 use super::lead::{Lead, Verdict};
-use super::sides::{Live, sides_among, sides_of};
+use super::schedule::wants_another_round;
+use super::sides::{Live, sides_among};
 use super::visits;
 use crate::judge::findings::Kind;
 use crate::judge::ladder::Row;
@@ -55,7 +56,7 @@ impl Comparison {
         let changes = Changes::of(&sides, plan);
         let differences = differences::between(&sides);
         let abandoned = record.visits.iter().find(|(_, visit)| visit.abandoned.is_some());
-        let is_whole = record.all_finished() && !changes.wants_more(plan, record.rounds());
+        let is_whole = record.all_finished() && !wants_another_round(record, plan, &changes);
         let lead = match (Lead::of(&changes, plan.tolerance), abandoned) {
             _ if record.lacks_a_model() => Lead::Misused,
             // Rows of two builds under one name show nothing about either.
@@ -104,18 +105,4 @@ impl Comparison {
             _ => Outcome::Unmeasured,
         }
     }
-}
-
-/// How many rounds the comparison needs, which is more than planned while a suspicion is open.
-pub fn rounds_needed(record: &Record) -> usize {
-    let begun = record.rounds();
-    let wants_another = record.run.plan.compare.as_ref().is_some_and(|plan| {
-        record.all_finished() && Changes::of(&sides_of(record), plan).wants_more(plan, begun)
-    });
-    begun + usize::from(wants_another)
-}
-
-/// Every visit is made, and no further round is needed.
-pub fn is_complete(record: &Record) -> bool {
-    record.all_finished() && rounds_needed(record) <= record.rounds()
 }

@@ -26,6 +26,9 @@ pub enum Lead {
     Wavers(Change),
     /// No interval, with the largest change if that is beyond the tolerance.
     OneVisit(Option<Change>),
+    /// Its own interval says worse, which among so many may be chance.
+    Unconfirmed(Change),
+
     /// The least sure row, and the change for the worse that even it rules out.
     RulesOut(Change, f64),
     // None of the rest gives a verdict.
@@ -53,6 +56,12 @@ impl Lead {
             .or(changes.broken.clone().map(|(side, pattern)| Self::Broken(side, pattern)))
             .or(changes.excused.clone().map(Self::Excused))
             .or_else(unjudged)
+            .or_else(|| {
+                let suspects = changes.gated().filter(|row| row.is_suspect(tolerance));
+                gravest(suspects.filter(|row| row.interval.is_some()))
+                    .cloned()
+                    .map(Self::Unconfirmed)
+            })
             .or(first(Word::Better).map(Self::Better))
             .or_else(|| doubt(changes, tolerance))
             .or_else(|| sameness(changes))
@@ -70,7 +79,10 @@ impl Lead {
 
     pub fn is_a_verdict(&self) -> bool {
         self.verdict() != Verdict::Inconclusive
-            || matches!(self, Self::Wavers(_) | Self::OneVisit(_) | Self::RulesOut(..))
+            || matches!(
+                self,
+                Self::Wavers(_) | Self::OneVisit(_) | Self::Unconfirmed(_) | Self::RulesOut(..)
+            )
     }
 }
 

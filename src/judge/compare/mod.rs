@@ -9,6 +9,7 @@ mod lead;
 mod pair;
 mod patterns;
 mod rules;
+mod schedule;
 mod sides;
 #[cfg(test)]
 mod simulation;
@@ -17,7 +18,8 @@ mod tests;
 mod visits;
 
 pub use change::{Change, MISSED_LIMIT, SideValues, Unlike, Word};
-pub use comparison::{Comparison, Headline, is_complete, rounds_needed};
+pub use comparison::{Comparison, Headline};
 pub use findings::{Placed, SideFindings, Where};
 pub use lead::Lead;
+pub use schedule::{is_complete, rounds_needed, stages_in_doubt, wants_more_pairs};
 pub use sides::sides_of;

@@ -6,6 +6,8 @@ use super::change::{Change, MISSED_LIMIT, SideValues, Unlike};
 use super::{patterns, rules};
 use crate::judge::findings::Versus;
 use crate::measure::curve::{AtDepth, Curve, is_same_depth};
+use crate::measure::statistics::{Ratio, Summary};
+
 use crate::record::{Metric, Side, Source};
 
 const MISSED: [[Metric; 2]; 2] = [
@@ -180,7 +182,30 @@ impl Pair<'_> {
             Some(_) => Some(Unlike::Jobs(names)),
             None => (is_prefill && mixes_clocks).then_some(Unlike::Clocks(names)),
         };
-        Some(Change { not_comparable, ..change })
+        let seconds = |at: &AtDepth| match metric {
+            Metric::TtftS | Metric::ColdTtftS => at.median(metric),
+            Metric::PrefillTps => Some(at.median(Metric::PrefillTokens)? / at.median(metric)?),
+            _ => None,
+        };
+        let is_brief =
+            [a, b].into_iter().all(|at| seconds(at).is_some_and(|it| it < rules::BRIEF_SECONDS));
+        let mut change = Change { not_comparable, is_brief, ..change };
+        self.pair_up(&mut change, a.target, b.target);
+        Some(change)
+    }
+
+    /// Where the sides took turns, their pairs take the place of their visits.
+    fn pair_up(&self, change: &mut Change, our_target: u64, their_target: u64) -> Option<()> {
+        let ours = self.baseline.turns.get(&(our_target, change.metric))?;
+        let theirs = self.side.turns.get(&(their_target, change.metric))?;
+        let pairs: Vec<_> =
+            ours.iter().filter_map(|(turn, &a)| Some((a, *theirs.get(turn)?))).collect();
+        let (ratio, kept) = Ratio::of_pairs(&pairs)?;
+        let (ours, theirs): (Vec<_>, Vec<_>) = kept.into_iter().unzip();
+        (change.baseline.summary, change.candidate.summary) =
+            Summary::of(ours).zip(Summary::of(theirs))?;
+        (change.pairs, change.by_pairs) = (Some(pairs.len()), Some(ratio));
+        Some(())
     }
 
     /// A speed that one side has and the other lacks.

@@ -12,11 +12,18 @@ pub const FACT_SETS: usize = 3;
 const BEYOND_NOISE: f64 = 1.5;
 /// Scheduling alone moves a first token by this much, whatever its length.
 const JITTER_SECONDS: f64 = 0.025;
+pub const BRIEF_SECONDS: f64 = 2.0 * JITTER_SECONDS;
+/// Stopping at the first clear look, of up to seven, keeps 95% only if each look has this (Pocock).
+const CONFIDENCE_OF_A_LOOK: f64 = 0.987;
+/// No number of turns shows how much of a gap is the luck of two processes, such as their memory's
+/// layout.
+const LASTING_LUCK: f64 = 0.02;
 
 /// `rivals` is the number of speeds that could each raise an alarm.
 pub fn measurement(change: &mut Change, plan: &ComparePlan, rivals: usize) {
     let (baseline, candidate) = (&change.baseline.summary, &change.candidate.summary);
-    let Some(ratio) = Ratio::of(&baseline.values, &candidate.values) else {
+    let Some(ratio) = change.by_pairs.or_else(|| Ratio::of(&baseline.values, &candidate.values))
+    else {
         // Zero has no logarithm, but nothing against nothing is plain enough.
         if baseline.max == 0.0 && candidate.max == 0.0 {
             change.word = Word::Same;
@@ -25,8 +32,13 @@ pub fn measurement(change: &mut Change, plan: &ComparePlan, rivals: usize) {
     };
     change.change = Some(ratio.value() - 1.0);
     let higher_is_better = change.metric.definition().higher_is_better;
+    let is_paired = change.by_pairs.is_some();
+    let rivals = plan.turns.filter(|_| is_paired).map_or(rivals, |turns| turns.speeds);
+    let confidence = if is_paired { CONFIDENCE_OF_A_LOOK } else { CONFIDENCE };
     let at = |confidence| {
-        let Interval { low, high } = ratio.interval(confidence)?;
+        let interval = ratio.interval(confidence)?;
+        let Interval { low, high } =
+            if is_paired { interval.allowing(LASTING_LUCK) } else { interval };
         Some(Interval { low: low - 1.0, high: high - 1.0 })
     };
     // The least and the most by which the side is worse.
@@ -38,20 +50,28 @@ pub fn measurement(change: &mut Change, plan: &ComparePlan, rivals: usize) {
         (least, most) if least >= -plan.tolerance && most <= plan.tolerance => Word::Same,
         _ => Word::Inconclusive,
     };
-    let Some(interval) = at(CONFIDENCE) else { return without_interval(change, plan) };
+    let Some(interval) = at(confidence) else { return without_interval(change, plan) };
     change.interval = Some(interval);
     change.rules_out = Some(losses(interval).1.max(0.0));
     change.word = word_for(interval);
     change.in_doubt = match change.word {
         Word::Same => false,
-        Word::Inconclusive => plan.strict || (ratio.value() - 1.0).abs() > 2.0 * plan.tolerance,
-        // Among many intervals one is often wrong, so they share the 5% (Bonferroni) until the
-        // rounds run out.
-        word => at(1.0 - (1.0 - CONFIDENCE) / rivals.max(1) as f64).map(word_for) != Some(word),
+        Word::Inconclusive => {
+            is_paired || plan.strict || (ratio.value() - 1.0).abs() > 2.0 * plan.tolerance
+        }
+        // Among many intervals one is often wrong, so they share the risk (Bonferroni).
+        word => at(1.0 - (1.0 - confidence) / rivals.max(1) as f64).map(word_for) != Some(word),
     };
+    if change.in_doubt && plan.is_adaptive && change.is_live && change.gated {
+        change.word = Word::Inconclusive;
+    }
+    if change.word == Word::Inconclusive && change.is_brief {
+        without_interval(change, plan);
+        change.in_doubt &= change.word == Word::Inconclusive;
+    }
 }
 
-/// One visit says nothing of its own noise, so only a change far beyond any counts.
+/// Where the noise is not known, only a change far beyond any counts.
 fn without_interval(change: &mut Change, plan: &ComparePlan) {
     let (baseline, candidate) = (&change.baseline.summary, &change.candidate.summary);
     let about = change.metric.definition();

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use crate::judge::findings::Kind;
 use crate::judge::{cache, ladder};
+use crate::measure::ladder::{Ascent, of_each_sample};
+
 use crate::measure::patterns::CacheStatus;
 use crate::measure::reuse::classify;
 use crate::record::{
-    Aspect, Note, PlannedSide, Record, Side, TelemetrySource, Trial, TrialOutcome,
+    Aspect, Ladder, Note, PlannedSide, Record, Side, TelemetrySource, Trial, TrialOutcome,
+    TurnValues, Visit, VisitId,
 };
 use crate::text::{grouped, short_target, word};
 
@@ -21,8 +24,11 @@ impl Live {
     pub fn all(record: &Record) -> Vec<Self> {
         let of = |variant| {
             let climbed = record.rounds_of(variant).filter(|_| record.run.plan.climbs);
+            let meant = |(id, visit): (_, &Visit)| {
+                ladder::rows(record, id).into_iter().take(visit.stages_of(&record.run.plan.ladder))
+            };
             Self {
-                ladder: climbed.flat_map(|(id, _)| ladder::rows(record, id)).collect(),
+                ladder: climbed.flat_map(meant).collect(),
                 patterns: cache::rows(record, variant),
             }
         };
@@ -73,11 +79,29 @@ fn side_of(record: &Record, variant: usize, live: &Live) -> Side {
             .collect(),
         setup: setup(record, variant),
         launch: words.collect(),
+        turns: turns(&record.run.plan.ladder, record.visit(VisitId { variant, round: 0 })),
         had_company: record
             .rounds_of(variant)
             .flat_map(|(_, visit)| &visit.notes)
             .any(|note| matches!(note, Note::SharedSlots { .. })),
     }
+}
+
+fn turns(ladder: &Ladder, visit: &Visit) -> TurnValues {
+    let mut values = TurnValues::new();
+    if !visit.takes_turns {
+        return values;
+    }
+    let ascent = Ascent::of(ladder, visit);
+    let targets = ladder.targets.iter().map_while(|target| target.tokens());
+    for (stage, target) in targets.enumerate() {
+        for (turn, figures) in of_each_sample(&ascent.stage(stage)).iter().enumerate() {
+            for (metric, figure) in figures.all() {
+                values.entry((target, metric)).or_default().insert(turn, figure.value);
+            }
+        }
+    }
+    values
 }
 
 fn outcome(rows: &[cache::PatternRow]) -> Option<TrialOutcome> {

@@ -21,6 +21,8 @@ pub fn plan() -> ComparePlan {
         tolerance: 0.05,
         strict: false,
         max_rounds: 6,
+        is_adaptive: false,
+        turns: None,
     }
 }
 
@@ -40,6 +42,7 @@ pub fn side(name: &str, metrics: &[(Metric, &[f64])]) -> Side {
         Series { name: name.into(), observations: observations.collect(), notes: Vec::new() };
     Side {
         had_company: false,
+        turns: BTreeMap::new(),
         series,
         patterns: Vec::new(),
         trials: Vec::new(),

@@ -92,6 +92,8 @@ pub enum Kind {
     RecallUnknown,
     RecallNotApplicable,
     NotMeasured,
+    NoTurns,
+    LeftOut,
     Telemetry,
     NoGpu,
 }

@@ -70,6 +70,7 @@ impl Setup {
                 Note::CorpusExhausted { .. } => (Kind::CorpusExhausted, Caution),
                 Note::SharedSlots { .. } => (Kind::SharedSlots, Caution),
                 Note::Paused { .. } => (Kind::Paused, Caution),
+                Note::NoTurns => (Kind::NoTurns, Level::Note),
             },
             Self::Untrue(_) => (Kind::Untrue, Caution),
             Self::CountsLeaveOutCached => (Kind::CountsInferred, Caution),

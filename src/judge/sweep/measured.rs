@@ -18,8 +18,9 @@ const MEMORY_FRACTION_FLAGS: [&str; 3] =
 /// A row for each setting, repeat and depth that has been measured or has failed.
 pub fn rows(record: &Record) -> Vec<SweepRow> {
     let planned = (0..record.rounds_begun()).flat_map(|round| record.run.plan.visits_of(round));
-    let rows =
-        planned.filter(|id| record.visits.contains_key(id)).flat_map(|id| of_visit(record, id));
+    let rows = planned
+        .filter(|id| record.visits.get(id).is_some_and(|visit| !visit.is_left_out))
+        .flat_map(|id| of_visit(record, id));
     rows.zip(0..).map(|(row, index)| SweepRow { index: Some(index), ..row }).collect()
 }
 
@@ -69,6 +70,12 @@ fn about_the_setting(record: &Record, id: VisitId) -> SweepRow {
             .and_then(memory_fraction)
             .filter(|&share| Some(share) != variant.launch.as_ref().and_then(memory_fraction)),
         fallback: fallback.cloned(),
+        rank_by: plan.sweep.as_ref().and_then(|sweep| sweep.rank_by),
+        left_after_round: plan
+            .sweep
+            .as_ref()
+            .filter(|sweep| sweep.leaves_out)
+            .and_then(|_| record.rounds_of(id.variant).position(|(_, visit)| visit.is_left_out)),
         launch: launch.map(shell_line),
         findings: Vec::from_iter(started_late),
         ..SweepRow::default()
@@ -93,6 +100,7 @@ fn add_speed(row: &mut SweepRow, stage: &StageRow, Stage { timed, ascent, .. }: 
     row.wall_clock_tok_s = figures.value(Metric::TotalDecodeTps).or(row.speed_tok_s);
     row.prefill_tok_s = figures.warm_or_cold(Metric::PrefillTps);
     row.ttft_s = figures.warm_or_cold(Metric::TtftS);
+    (row.climb_tok_s, row.turn_s) = (figures.value(Metric::ClimbTps), figures.value(Metric::TurnS));
     let replies: Vec<_> = timed
         .iter()
         .flat_map(|(sample, _)| sample.streams())

@@ -1,5 +1,6 @@
 //! Ranks the settings of a sweep.
 
+mod behind;
 mod measured;
 mod ranking;
 mod result;
@@ -10,3 +11,6 @@ mod tests;
 pub use ranking::{Contender, Contest, Gain, Ranking, Set};
 pub use result::SweepResult;
 pub use row::{SweepRow, Trouble};
+
+pub use behind::clearly_behind;
+pub use ranking::BESIDE;

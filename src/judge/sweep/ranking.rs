@@ -5,6 +5,13 @@ use std::collections::BTreeMap;
 use super::row::SweepRow;
 use crate::measure::statistics::median;
 use crate::measure::statistics::{CONFIDENCE, Interval, Ratio, Summary};
+use crate::record::Metric;
+
+/// The speeds that can each have a winner of their own.
+pub const BESIDE: [Metric; 3] = [Metric::DecodeTps, Metric::PrefillTps, Metric::ClimbTps];
+
+/// A lesser lead in one speed is not worth a sentence.
+const LEAST_LEAD: f64 = 1.05;
 
 /// The rows of one machine or shard, which are ranked against their own baseline.
 pub struct Set {
@@ -25,7 +32,9 @@ pub struct Contest<'a> {
     pub concurrency: u64,
     /// The entries come from several sets, so they compete by their ratios to their baselines.
     pub relative: bool,
-    /// The fastest first. Never empty.
+    /// Decode, where a setting lacks the figure that was to be ranked.
+    pub by: Metric,
+    /// The best first. Never empty.
     pub entries: Vec<Contender<'a>>,
 }
 
@@ -34,15 +43,22 @@ pub struct Contender<'a> {
     pub set: &'a Set,
     /// Those that have a speed. Never empty.
     pub rows: Vec<&'a SweepRow>,
+    /// The ranked figure, or its inverse where less is better.
+    pub score: Summary,
     /// Of all streams together.
-    pub speed: Summary,
+    pub decode: Summary,
+    /// Decode over the baseline's.
+    decode_gain: Option<f64>,
     pub joules: Option<Summary>,
+    /// In the ranked figure.
     pub speed_up: Option<Gain>,
     /// Joules per token over the baseline's.
     pub energy: Option<Gain>,
     /// Whether noise could explain its gap to the fastest. None for the fastest itself, and where
     /// a single repeat says nothing of the noise.
     pub ties_fastest: Option<bool>,
+    /// It ties with the fastest in every speed as well.
+    pub ties_throughout: bool,
     pub ties_cheapest: Option<bool>,
     /// No other entry is both as fast and as cheap, and better in one of the two.
     pub on_front: bool,
@@ -57,7 +73,7 @@ pub struct Gain {
 }
 
 impl Gain {
-    fn between(baseline: &Summary, own: &Summary) -> Self {
+    pub(super) fn between(baseline: &Summary, own: &Summary) -> Self {
         let interval =
             Ratio::of(&baseline.values, &own.values).and_then(|it| it.interval(CONFIDENCE));
         Self { ratio: own.median / baseline.median, interval }
@@ -104,23 +120,27 @@ impl<'a> Contest<'a> {
         for &(set, row) in rows {
             by_set.entry(set).or_default().entry(row.label()).or_default().push(row);
         }
+        let wanted = rows.iter().find_map(|(_, row)| row.rank_by).unwrap_or(Metric::TurnS);
+        let mut settings = by_set.values().flat_map(BTreeMap::values);
+        let all_have_it = settings.all(|rows| scores(rows, wanted).is_some());
+        let by = if all_have_it { wanted } else { Metric::DecodeTps };
         let (related, alone): (Vec<_>, Vec<_>) = by_set
             .into_iter()
-            .map(|(set, settings)| entries(&sets[set], settings.into_values()))
+            .map(|(set, settings)| entries(&sets[set], settings.into_values(), by))
             .partition(|entries| entries.iter().all(|entry| entry.speed_up.is_some()));
         let relative = related.len() > 1;
-        let merged = Self::new(related.into_iter().flatten().collect(), relative);
+        let merged = Self::new(related.into_iter().flatten().collect(), by, relative);
         merged
             .into_iter()
-            .chain(alone.into_iter().filter_map(|own| Self::new(own, false)))
+            .chain(alone.into_iter().filter_map(|own| Self::new(own, by, false)))
             .collect()
     }
 
-    fn new(mut entries: Vec<Contender<'a>>, relative: bool) -> Option<Self> {
+    fn new(mut entries: Vec<Contender<'a>>, by: Metric, relative: bool) -> Option<Self> {
         let first = entries.first()?.rows[0];
         entries.sort_by(|a, b| b.pace(relative).total_cmp(&a.pace(relative)));
         let mut group =
-            Self { depth: first.depth, concurrency: first.streams(), relative, entries };
+            Self { depth: first.depth, concurrency: first.streams(), relative, by, entries };
         let cheapest = group.cheapest();
         let points: Vec<_> = group.entries.iter().map(|entry| group.point(entry)).collect();
         for index in 0..group.entries.len() {
@@ -128,7 +148,10 @@ impl<'a> Contest<'a> {
                 (leader != index)
                     .then(|| group.entries[index].ties(&group.entries[leader], figure))?
             };
-            let ties_fastest = tie(0, |entry| (Some(&entry.speed), entry.speed_up));
+            let ties_fastest = tie(0, |entry| (Some(&entry.score), entry.speed_up));
+            let (own, first) = (&group.entries[index], &group.entries[0]);
+            let ties_throughout = ties_fastest == Some(true)
+                && BESIDE.iter().all(|&metric| own.ties_in(metric, first) != Some(false));
             let ties_cheapest = cheapest
                 .and_then(|leader| tie(leader, |entry| (entry.joules.as_ref(), entry.energy)));
             let on_front = points[index].is_some_and(|own| {
@@ -137,16 +160,33 @@ impl<'a> Contest<'a> {
                 !points.iter().flatten().any(beats)
             });
             let entry = &mut group.entries[index];
+            entry.ties_throughout = ties_throughout;
             (entry.ties_fastest, entry.ties_cheapest, entry.on_front) =
                 (ties_fastest, ties_cheapest, on_front);
         }
         Some(group)
     }
 
-    /// Speed and joules per token, or in a relative group their ratios to the baseline.
+    /// Decode and its joules per token, or in a relative group their ratios to the baseline.
     pub fn point(&self, entry: &Contender) -> Option<(f64, f64)> {
-        let cost = if self.relative { entry.energy?.ratio } else { entry.joules.as_ref()?.median };
-        Some((entry.pace(self.relative), cost))
+        Some(match self.relative {
+            true => (entry.decode_gain?, entry.energy?.ratio),
+            false => (entry.decode.median, entry.joules.as_ref()?.median),
+        })
+    }
+
+    /// None across machines, whose own speeds cannot be set side by side.
+    pub fn best_at(&self, speed: Metric) -> Option<(&Contender<'a>, Summary)> {
+        let all = self.entries.iter().filter_map(|entry| Some((entry, entry.values(speed)?)));
+        all.filter(|_| !self.relative).max_by(|a, b| a.1.median.total_cmp(&b.1.median))
+    }
+
+    /// The best at a speed, if it is clearly ahead of the winner there.
+    pub fn other_winner(&self, speed: Metric) -> Option<(&Contender<'a>, f64)> {
+        let (best, own) = self.best_at(speed)?;
+        let first = &self.entries[0];
+        let is_ahead = own.median > first.values(speed)?.median * LEAST_LEAD;
+        (is_ahead && best.ties_in(speed, first) != Some(true)).then_some((best, own.median))
     }
 
     /// An index into the entries.
@@ -157,11 +197,19 @@ impl<'a> Contest<'a> {
     }
 }
 
+/// None unless every value is above 0.
+fn scores(rows: &[&SweepRow], by: Metric) -> Option<Summary> {
+    let score = |value: f64| if by.definition().higher_is_better { value } else { value.recip() };
+    let all = Summary::of(rows.iter().filter_map(|row| row.figure(by)).map(score))?;
+    (all.min > 0.0 && all.max.is_finite()).then_some(all)
+}
+
 fn entries<'a>(
     set: &'a Set,
     settings: impl Iterator<Item = Vec<&'a SweepRow>>,
+    by: Metric,
 ) -> Vec<Contender<'a>> {
-    let mut entries: Vec<_> = settings.filter_map(|rows| Contender::new(set, rows)).collect();
+    let mut entries: Vec<_> = settings.filter_map(|rows| Contender::new(set, rows, by)).collect();
     let baselines: Vec<_> = set.rows.iter().filter(|row| row.is_baseline).collect();
     for index in 0..entries.len() {
         let own = &entries[index];
@@ -174,10 +222,12 @@ fn entries<'a>(
         let is_it =
             |entry: &&Contender| entry.is_baseline() && entry.rows[0].settings == planned.settings;
         let Some(baseline) = entries.iter().find(is_it) else { continue };
-        let speed_up = Gain::between(&baseline.speed, &own.speed);
+        let speed_up = Gain::between(&baseline.score, &own.score);
+        let decode_gain = own.decode.median / baseline.decode.median;
         let joules = baseline.joules.as_ref().zip(own.joules.as_ref());
         let energy = joules.map(|(baseline, own)| Gain::between(baseline, own));
         (entries[index].speed_up, entries[index].energy) = (Some(speed_up), energy);
+        entries[index].decode_gain = Some(decode_gain);
     }
     entries
 }
@@ -186,11 +236,14 @@ fn entries<'a>(
 type FigureOf = for<'e> fn(&'e Contender) -> (Option<&'e Summary>, Option<Gain>);
 
 impl<'a> Contender<'a> {
-    fn new(set: &'a Set, rows: Vec<&'a SweepRow>) -> Option<Self> {
+    fn new(set: &'a Set, rows: Vec<&'a SweepRow>, by: Metric) -> Option<Self> {
         let joules = rows.iter().filter_map(|row| row.joules_per_token).filter(|&cost| cost > 0.0);
         Some(Self {
             set,
-            speed: Summary::of(rows.iter().filter_map(|row| row.speed()))?,
+            score: scores(&rows, by)?,
+            decode: Summary::of(rows.iter().filter_map(|row| row.speed()))?,
+            decode_gain: None,
+            ties_throughout: false,
             joules: Summary::of(joules),
             rows,
             speed_up: None,
@@ -214,8 +267,18 @@ impl<'a> Contender<'a> {
         median(self.rows.iter().filter_map(|row| key(row)))
     }
 
+    /// A value for each repeat that has it.
+    pub fn values(&self, metric: Metric) -> Option<Summary> {
+        Summary::of(self.rows.iter().filter_map(|row| row.figure(metric)))
+    }
+
+    fn ties_in(&self, metric: Metric, other: &Self) -> Option<bool> {
+        let others = other.values(metric).filter(|_| std::ptr::eq(self.set, other.set))?;
+        Gain::between(&others, &self.values(metric)?).is_tie()
+    }
+
     fn pace(&self, relative: bool) -> f64 {
-        self.speed_up.filter(|_| relative).map_or(self.speed.median, |change| change.ratio)
+        self.speed_up.filter(|_| relative).map_or(self.score.median, |change| change.ratio)
     }
 
     fn ties(&self, leader: &Self, figure: FigureOf) -> Option<bool> {

@@ -75,6 +75,14 @@ pub struct SweepRow {
     /// At depth, or from nothing with `--cold`.
     pub prefill_tok_s: Option<f64>,
     pub ttft_s: Option<f64>,
+    /// The prefill on the way up to the depth.
+    pub climb_tok_s: Option<f64>,
+    /// 512 new tokens and a reply.
+    pub turn_s: Option<f64>,
+    /// Null for the time of a turn.
+    pub rank_by: Option<Metric>,
+    /// The round after which the setting was clearly behind, and not launched again.
+    pub left_after_round: Option<usize>,
     /// The values that were changed to make the server start.
     pub fallback: Option<Values>,
     /// The line that ran, quoted for a POSIX shell.
@@ -111,6 +119,9 @@ impl SweepRow {
 
     /// Files without `measurements` have keys for two of them.
     pub fn figure(&self, metric: Metric) -> Option<f64> {
+        if matches!(metric, Metric::DecodeTps | Metric::TotalDecodeTps) {
+            return self.speed();
+        }
         self.measurements.value(metric).or(match metric {
             _ if !self.measurements.is_empty() => None,
             Metric::PrefillTps => self.prefill_tok_s,

@@ -1,6 +1,8 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::measure::Figures;
+use crate::record::{Metric, Source};
 
 /// Three repeats that differ by `noise`, in the shape of another tool's rows. Steps 0 is the baseline.
 /// The speed of a stream runs against the total, which is what counts.
@@ -68,6 +70,31 @@ fn a_gap_within_the_noise_is_a_tie() {
     let ranking = Ranking::of(&sets);
     assert_eq!(each(&ranking.groups[0], |it| it.ties_fastest), [None, Some(true), Some(false)]);
     assert!(ranking.verdict().contains("In speed, the noise does not separate it from steps=1."));
+}
+
+#[test]
+fn a_turn_decides_and_a_tie_needs_every_speed() {
+    let setting = |name: &str, [turn, decode, prefill]: [f64; 3]| {
+        let row = |factor: f64| {
+            let mut measurements = Figures::default();
+            measurements.add(Metric::TurnS, [Source::Server.of(turn / factor)]);
+            measurements.add(Metric::PrefillTps, [Source::Server.of(prefill * factor)]);
+            json!({"it": name, "speed_tok_s": decode * factor, "measurements": measurements})
+        };
+        Vec::from([0.98, 1.0, 1.02].map(row))
+    };
+    let verdict = |rival| {
+        Ranking::of(&[set("", &[setting("a", [1.0, 100.0, 900.0]), setting("b", rival)])]).verdict()
+    };
+    let lead = "At concurrency 1, it=a is fastest: 1.00 s a turn.";
+    for (rival, rest) in [
+        ([1.5, 100.0, 70.0], ""),
+        ([1.01, 99.0, 890.0], " In speed, the noise does not separate it from it=b."),
+        ([1.01, 100.0, 450.0], " In the time of a turn, the noise does not separate it from it=b."),
+        ([1.5, 130.0, 70.0], " The best decode is with it=b: 130 tok/s."),
+    ] {
+        assert_eq!(verdict(rival), format!("{lead}{rest}"));
+    }
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Computes each metric of a stage.
 
 use super::ascent::Stage;
-use crate::measure::figures::Figures;
+use crate::measure::figures::{Figure, Figures};
 use crate::measure::usage::Usage;
 use crate::measure::{concurrency, rates, recall};
-use crate::record::{Gaps, Metric, Reply, Role, Sample, Source};
+use crate::record::{Gaps, Metric, Reply, Role, Sample, Size, Source};
 
 /// Replies to one prompt differ by less than this in the share of drafts taken.
 const UNLIKE_ACCEPTANCE: f64 = 0.15;
@@ -23,12 +23,26 @@ pub fn of(stage: &Stage, usage: Option<&Usage>) -> Figures {
     add_prefill(&mut figures, stage, climb);
     add_decode(&mut figures, stage);
     add_gaps(&mut figures, stage);
+    add_turns(&mut figures, stage);
     figures.add(
         Metric::CorrectAnswers,
         recall::share_right(recall::first_answers(stage.ascent.visit, stage.index)),
     );
     add_costs(&mut figures, stage, &usage.cloned().unwrap_or_default());
     figures
+}
+
+/// What each sample after the climb gives by itself, in the order of the requests.
+pub fn of_each_sample(stage: &Stage) -> Vec<Figures> {
+    let of_one = |sample: &Sample| {
+        let mut figures = Figures::default();
+        if let Some(&one) = stage.timed.iter().find(|(it, _)| std::ptr::eq(*it, sample)) {
+            add_prefill_of(&mut figures, stage, &[one]);
+            figures.add(Metric::DecodeTps, decode_rate(&one));
+        }
+        figures
+    };
+    stage.requests().filter(|sample| sample.step.role == Role::Sample).map(of_one).collect()
 }
 
 fn add_reuse(figures: &mut Figures, stage: &Stage, climb: &Sample, counted_by: Source) {
@@ -48,19 +62,42 @@ fn add_reuse(figures: &mut Figures, stage: &Stage, climb: &Sample, counted_by: S
     }
 }
 
-fn add_prefill(figures: &mut Figures, stage: &Stage, climb: &Sample) {
-    let (reuse, is_cold) = (stage.reuse(), stage.ascent.ladder.cold);
-    let rate = |sample: &Sample| match sample.peers.is_empty() {
-        true => rates::prefill_rate(sample.accepted()?, reuse.computed(sample)?),
-        false => concurrency::prefill_rate(reuse, sample),
-    };
-    let is_long = reuse.computed(climb).is_some_and(|tokens| rates::is_long_prefill(tokens.value));
-    figures.add(Metric::ClimbTps, rate(climb).filter(|_| is_long && !is_cold));
+fn prefill_rate(stage: &Stage, sample: &Sample) -> Option<Figure> {
+    match sample.peers.is_empty() {
+        true => rates::prefill_rate(sample.accepted()?, stage.reuse().computed(sample)?),
+        false => concurrency::prefill_rate(stage.reuse(), sample),
+    }
+}
 
+/// Of one stream.
+fn decode_rate(&(sample, reply): &(&Sample, &Reply)) -> Option<Figure> {
+    match sample.streams().count() {
+        1 => rates::decode_rate(reply),
+        streams => {
+            concurrency::total_decode_rate(sample).map(|it| it.source.of(it.value / streams as f64))
+        }
+    }
+}
+
+fn first_token(sample: &Sample, reply: &Reply) -> Option<Figure> {
+    match sample.peers.is_empty() {
+        true => rates::first_token_seconds(reply),
+        false => concurrency::first_token_seconds(sample),
+    }
+}
+
+fn add_prefill(figures: &mut Figures, stage: &Stage, climb: &Sample) {
+    let is_long = stage.reuse().computed(climb).is_some_and(|it| rates::is_long_prefill(it.value));
+    let is_a_climb = is_long && !stage.ascent.ladder.cold;
+    figures.add(Metric::ClimbTps, prefill_rate(stage, climb).filter(|_| is_a_climb));
+    add_prefill_of(figures, stage, &stage.timed);
+}
+
+fn add_prefill_of(figures: &mut Figures, stage: &Stage, requests: &[(&Sample, &Reply)]) {
+    let (reuse, is_cold) = (stage.reuse(), stage.ascent.ladder.cold);
     let computed =
         |sample| if is_cold { reuse.computed(sample) } else { reuse.computed_at_depth(sample) };
-    let mut chosen: Vec<_> = stage
-        .timed
+    let mut chosen: Vec<_> = requests
         .iter()
         .filter_map(|&(sample, reply)| Some((sample, reply, computed(sample)?)))
         .collect();
@@ -71,17 +108,14 @@ fn add_prefill(figures: &mut Figures, stage: &Stage, climb: &Sample) {
     if !is_cold && chosen.len() > 1 {
         chosen.retain(|(sample, ..)| sample.step.role != Role::Climb);
     }
-    let first_token = |sample: &Sample, reply| match sample.peers.is_empty() {
-        true => rates::first_token_seconds(reply),
-        false => concurrency::first_token_seconds(sample),
-    };
+
     let first_answer = |sample: &Sample, reply: &Reply| {
         let source = rates::first_token_seconds(reply).filter(|_| sample.peers.is_empty())?.source;
         Some(source.of(reply.client.first_answer_s?))
     };
     let [prefill, ttft] = [Metric::PrefillTps, Metric::TtftS]
         .map(|warm| warm.definition().when_cold.filter(|_| is_cold).unwrap_or(warm));
-    figures.add(prefill, chosen.iter().filter_map(|(sample, ..)| rate(sample)));
+    figures.add(prefill, chosen.iter().filter_map(|(sample, ..)| prefill_rate(stage, sample)));
     figures.add(ttft, chosen.iter().filter_map(|(sample, reply, _)| first_token(sample, reply)));
     figures.add(
         Metric::FirstAnswerS,
@@ -95,19 +129,14 @@ fn add_decode(figures: &mut Figures, stage: &Stage) {
         let streams = requests.iter().flat_map(|(sample, _)| sample.streams());
         rates::acceptance(streams.filter_map(Sample::accepted))
     };
-    let rate = |&(sample, reply): &(&Sample, &Reply)| match sample.streams().count() {
-        1 => rates::decode_rate(reply),
-        streams => {
-            concurrency::total_decode_rate(sample).map(|it| it.source.of(it.value / streams as f64))
-        }
-    };
+
     let (climb, samples) = stage.timed.split_at(1);
     let is_apart = !stage.ascent.ladder.cold
         && acceptance(climb)
             .zip(acceptance(samples))
             .is_some_and(|(cold, warm)| (cold.value - warm.value).abs() > UNLIKE_ACCEPTANCE);
     let alike = if is_apart { samples } else { &stage.timed };
-    figures.add(Metric::DecodeTps, alike.iter().filter_map(rate));
+    figures.add(Metric::DecodeTps, alike.iter().filter_map(decode_rate));
     let together = alike.iter().filter(|(sample, _)| !sample.peers.is_empty());
     figures.add(
         Metric::TotalDecodeTps,
@@ -115,9 +144,21 @@ fn add_decode(figures: &mut Figures, stage: &Stage) {
     );
     figures.add(Metric::DraftAcceptRate, acceptance(alike));
     if is_apart {
-        figures.add(Metric::ClimbDecodeTps, climb.iter().filter_map(rate));
+        figures.add(Metric::ClimbDecodeTps, climb.iter().filter_map(decode_rate));
         figures.add(Metric::ClimbDraftAcceptRate, acceptance(climb));
     }
+}
+
+/// Whatever the server had to compute again counts, since a user waits for that too.
+fn add_turns(figures: &mut Figures, stage: &Stage) {
+    let ladder = stage.ascent.ladder;
+    let turn = |timed @ &(sample, reply): &(&Sample, &Reply)| {
+        let (wait, decode) = (first_token(sample, reply)?, decode_rate(timed)?);
+        let seconds = wait.value + ladder.output_tokens.saturating_sub(1) as f64 / decode.value;
+        let is_whole = ladder.cold || matches!(sample.step.size, Size::Beyond(_));
+        is_whole.then(|| wait.source.max(decode.source).of(seconds))
+    };
+    figures.add(Metric::TurnS, stage.timed.iter().filter_map(turn));
 }
 
 fn add_gaps(figures: &mut Figures, stage: &Stage) {

@@ -8,3 +8,5 @@ mod rows;
 pub use ascent::{Ascent, Stage};
 pub use row::{StageFailure, StageRow, Status};
 pub use rows::{deepest, rows};
+
+pub use figures::of_each_sample;

@@ -7,7 +7,7 @@ use super::fork::{self, Fork};
 use super::row::{CacheRow, CacheStatus};
 use super::trial::Tried;
 use crate::measure::rates;
-use crate::measure::reuse::{Counter, FULL_MISS, ReuseJudge, Rounding, Stopwatch};
+use crate::measure::reuse::{Counter, FULL_MISS, ReuseJudge, Rounding, Stopwatch, is_mostly_lost};
 use crate::record::{
     CachePlan, Layer, Pattern, Probe, Purpose, REPEATS, Reuse, Sample, Source, Visit,
 };
@@ -23,7 +23,12 @@ pub struct Patterns<'a> {
 impl<'a> Patterns<'a> {
     pub fn of(plan: &'a CachePlan, visit: &Visit) -> Self {
         let overhead = Stopwatch::overhead(visit.samples.iter().chain(&visit.probes));
-        let is_a_fill = |it: &&Sample| it.sent.expected_cache_n == 0 && it.failure.is_none();
+        let is_a_fill = |it: &&Sample| {
+            let cached = it.accepted().map(|reply| reply.cached_tokens.unwrap_or(0));
+            // One that goes on from the ladder's context is no cold prefill.
+            it.sent.expected_cache_n == 0
+                && cached.is_some_and(|kept| is_mostly_lost(kept, it.depth()))
+        };
         let mut fills: Vec<_> = visit.probes.iter().filter(is_a_fill).collect();
         // The deepest of each depth's fills comes last, and is the one kept.
         fills.sort_by_key(|fill| fill.depth());

@@ -91,7 +91,8 @@ impl<'a> Meters<'a> {
     }
 
     /// The time that a stage took. Each request owns the time since the one before it, in which its
-    /// prompt was made, so that the stages add up to the run. Measuring again is left out, or a stage
+    /// prompt was made, so that the stages add up to the run, unless another side had that time.
+    /// Measuring again is left out, or a stage
     /// that happened to be doubted would look dearer than its like.
     pub fn spans(&self, stage: usize) -> Vec<Span> {
         let (mut spans, visit): (Vec<Span>, _) = (Vec::new(), self.visit);
@@ -101,8 +102,9 @@ impl<'a> Meters<'a> {
             }
             let index = visit.samples.element_offset(sample).unwrap_or(0);
             let RequestTimes { start, end, .. } = RequestTimes::of(sample);
-            let before =
-                visit.samples[..index].last().filter(|before| before.attempt == sample.attempt);
+            let before = visit.samples[..index]
+                .last()
+                .filter(|before| before.attempt == sample.attempt && !visit.takes_turns);
             let from = before.map_or(start, |before| RequestTimes::of(before).end).min(start);
             match spans.last_mut() {
                 Some(last) if last.to == from => last.to = end,

@@ -3,25 +3,29 @@
 mod flags;
 mod sides;
 
+use std::collections::HashSet;
+
 use anyhow::{Result, ensure};
 
 pub use flags::CompareFlags;
+
+use super::variant::{ANY_PORT, root_url};
 
 use super::{File, PlanFlags, cache};
 use crate::judge::compare::MISSED_LIMIT;
 use crate::prompt::Style;
 use crate::record::{
-    Api, CachePlan, Command, ComparePlan, Expect, Gate, MAX_DEPTH, Metric, Pattern, Plan,
-    PlannedSide, Side, Subject, Target,
+    Api, CachePlan, Command, ComparePlan, Expect, Gate, LEAST_ROUNDS, MAX_DEPTH, Metric, Pattern,
+    Plan, PlannedSide, Side, Subject, Target, TurnPlan, Variant,
 };
 use crate::text::grouped;
 use sides::Sides;
 
-/// A B B A: the fewest visits that give an interval and cancel a steady drift.
-const ROUNDS: u64 = 2;
 const MAX_ROUNDS: usize = 6;
 /// Where no speed is judged, a reply only has to exist.
 const UNTIMED_OUTPUT_TOKENS: u64 = 16;
+/// More pairs narrow an interval sooner than longer replies do.
+const TURN_OUTPUT_TOKENS: u64 = 64;
 /// The cache patterns refill their context several times, so they run at one moderate depth.
 const PATTERN_DEPTH: u64 = 32 * 1024;
 
@@ -41,7 +45,8 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
         (table.rounds, table.output_tokens) = (Some(1), Some(UNTIMED_OUTPUT_TOKENS));
     }
     let are_rounds_named = flags.rounds.or(table.rounds.filter(|_| needs_repeats)).is_some();
-    table.rounds.get_or_insert(ROUNDS);
+    table.rounds.get_or_insert(LEAST_ROUNDS as u64);
+    let is_reply_named = flags.output_tokens.or(table.output_tokens).is_some();
     if let Some(first) = saved.first().filter(|_| !variants.is_empty()) {
         follow_saved(first, saved_plan.as_ref(), flags, &mut file)?;
     }
@@ -82,7 +87,18 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
     let by_default = if are_rounds_named || !plan.climbs { plan.rounds } else { MAX_ROUNDS };
     let max_rounds = own.max_rounds.unwrap_or(by_default);
     plan.rounds = if are_rounds_named { plan.rounds } else { plan.rounds.min(max_rounds) };
+    let is_adaptive = !are_rounds_named && max_rounds > 1;
+    let turns = Some(TurnPlan { speeds: speeds(&gates, &plan) })
+        .filter(|_| is_adaptive && needs_repeats && saved.is_empty() && can_take_turns(&plan));
+    if turns.is_some() && !is_reply_named {
+        plan.ladder.output_tokens = TURN_OUTPUT_TOKENS;
+    }
+    if is_adaptive {
+        plan.rounds = 1;
+    }
     plan.compare = Some(ComparePlan {
+        is_adaptive,
+        turns,
         sides: planned,
         gates,
         tolerance: own.tolerance,
@@ -91,6 +107,29 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
     });
     check(&plan)?;
     Ok(plan)
+}
+
+/// Launched sides may not fit together, and two models behind one address evict each other.
+fn can_take_turns(plan: &Plan) -> bool {
+    let origin = |variant: &Variant| Some(root_url(&variant.url, ANY_PORT).ok()?.origin());
+    let running = plan.variants.iter().filter(|it| it.launch.is_none() && it.concurrency == 1);
+    running.filter_map(origin).collect::<HashSet<_>>().len() == plan.variants.len()
+        && !plan.ladder.cold
+        && !plan.ladder.targets.contains(&Target::MAX)
+}
+
+/// Those that pairs of samples decide, over all depths and sides.
+fn speeds(gates: &[Gate], plan: &Plan) -> usize {
+    let is_gated = |subject, target: &Target| {
+        let covers = |gate: &Gate| {
+            [subject, Subject::Speed].contains(&gate.subject)
+                && gate.depth.is_none_or(|depth| Some(depth) == target.tokens())
+        };
+        gates.is_empty() || gates.iter().any(covers)
+    };
+    let at = |subject| plan.ladder.targets.iter().filter(|it| is_gated(subject, it)).count();
+    let of_one_side = [Subject::Decode, Subject::Prefill, Subject::FirstToken].map(at);
+    of_one_side.iter().sum::<usize>() * plan.variants.len().saturating_sub(1)
 }
 
 fn gates(own: &CompareFlags) -> Vec<Gate> {
@@ -210,7 +249,7 @@ fn check(plan: &Plan) -> Result<()> {
             }
             Subject::Depth => {}
             _ => ensure!(
-                plan.rounds > 1,
+                plan.rounds > 1 || compare.is_adaptive,
                 "a gate on speed needs an interval, which one round does not give; use --rounds 2 \
                  or more"
             ),

@@ -95,6 +95,7 @@ impl Sides {
             found
         } else {
             let side = |series| Side {
+                turns: Default::default(),
                 series,
                 patterns: Vec::new(),
                 setup: BTreeMap::new(),

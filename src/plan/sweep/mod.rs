@@ -1,15 +1,17 @@
 //! `[sweep]` becomes a plan: a variant for each setting, and a round for each repeat.
 
+mod flags;
 mod settings;
 mod table;
 mod template;
 
 use anyhow::{Context, Result, ensure};
 
+pub use flags::SweepFlags;
 pub use table::SweepTable;
 
 use super::{File, PlanFlags};
-use crate::record::{Command, Plan, Shard, SweepPlan, Target, Variant};
+use crate::record::{Command, Plan, SweepPlan, Target, Variant};
 use crate::text::grouped;
 
 /// Every setting climbs these in every repeat, so they are fewer and lower than a run's. Four
@@ -20,16 +22,18 @@ const REPEATS: u64 = 3;
 /// At a minute a launch, more would take one machine over two days.
 const MOST_SETTINGS: usize = 1000;
 
-const NO_SWEEP: &str = r#"there is no [sweep] to run; name its file with --config, or put this in stages.toml:
+const NO_SWEEP: &str = r#"there is no [sweep] to run; pass --launch and --grid, name a file with --config, or put this in stages.toml:
   [sweep]
   launch = "llama-server -m model.gguf -ub {chunk} --port {port}"
   baseline = { chunk = 512 }
   grid = { chunk = [256, 1024, 2048], concurrency = [1, 4] }"#;
 
-pub fn resolve(flags: &PlanFlags, mut shard: Option<Shard>, file: &File) -> Result<Plan> {
+pub fn resolve(own: &SweepFlags, flags: &PlanFlags, mut file: File) -> Result<Plan> {
+    own.override_table(&mut file.sweep)?;
+    let (file, mut shard) = (&file, own.shard);
     let table = file.sweep.as_ref().context(NO_SWEEP)?;
     let candidates = settings::of(table, flags.concurrency.map(usize::from), shard.as_mut())
-        .context("in [sweep]")?;
+        .context(own.origin())?;
     ensure!(
         candidates.len() <= MOST_SETTINGS,
         "{} settings are too many for one run, which takes {}; use fewer values, `skip` or --shard",
@@ -44,11 +48,16 @@ pub fn resolve(flags: &PlanFlags, mut shard: Option<Shard>, file: &File) -> Resu
     }
     // Recall costs three requests a stage and plays no part in the ranking.
     plan.ladder.recall &= file.ladder.recall.is_some() || file.expect.0.min_recall.is_some();
-    let repeats = flags.rounds.or(table.repeats).or(file.ladder.rounds).unwrap_or(REPEATS);
+    let repeats = flags.rounds.or(table.repeats).or(file.ladder.rounds);
     Ok(Plan {
-        rounds: repeats as usize,
+        rounds: repeats.unwrap_or(REPEATS) as usize,
         cool_down_celsius: table.cool_down_celsius,
-        sweep: Some(SweepPlan { settings, shard }),
+        sweep: Some(SweepPlan {
+            settings,
+            shard,
+            rank_by: own.rank_by,
+            leaves_out: repeats.is_none(),
+        }),
         ..plan
     })
 }
@@ -57,18 +66,4 @@ pub fn resolve(flags: &PlanFlags, mut shard: Option<Shard>, file: &File) -> Resu
 pub fn variants_in(file: &File) -> Vec<Variant> {
     let candidates = file.sweep.as_ref().and_then(|table| settings::of(table, None, None).ok());
     candidates.into_iter().flatten().map(|candidate| candidate.variant).collect()
-}
-
-pub fn parse_shard(typed: &str) -> Result<Shard> {
-    let numbers = || {
-        let (number, count) = typed.split_once('/')?;
-        Some(Shard {
-            number: number.trim().parse().ok()?,
-            count: count.trim().parse().ok()?,
-            in_use: None,
-        })
-    };
-    numbers()
-        .filter(|shard| (1..=shard.count).contains(&shard.number))
-        .context("write it like 2/8, for the second of eight shares; they count from 1")
 }

@@ -1,11 +1,19 @@
-//! A sweep's settings: speed against joules with its front, or speed alone where no energy was read.
+//! A sweep's settings: decode against joules with its front, and each speed alone.
 
 use super::{BLUE, Chart, GREY, Illustration, Plot, Point, RED, Trace, axis};
-use crate::judge::sweep::{Contender, Contest, Ranking};
+use crate::judge::sweep::{BESIDE, Contender, Contest, Ranking};
+use crate::record::Metric;
 
 pub fn of_ranking(ranking: &Ranking) -> Vec<Illustration> {
-    let figure = |group| front(ranking, group).or_else(|| speeds(ranking, group));
-    ranking.groups.iter().filter_map(figure).collect()
+    let of_group = |group: &Contest| {
+        let others = BESIDE.into_iter().chain([Metric::TtftS]).filter(|&metric| metric != group.by);
+        // The other speeds only for the job that the verdict is about, or a page would have dozens.
+        let is_leading = ranking.leading().is_some_and(|leading| std::ptr::eq(leading, group));
+        let metrics = [group.by].into_iter().chain(others.filter(|_| is_leading));
+        let alone = metrics.filter_map(|metric| values(ranking, group, metric));
+        Vec::from_iter(front(ranking, group).into_iter().chain(alone))
+    };
+    ranking.groups.iter().flat_map(of_group).collect()
 }
 
 fn front(ranking: &Ranking, group: &Contest) -> Option<Illustration> {
@@ -37,20 +45,26 @@ fn front(ranking: &Ranking, group: &Contest) -> Option<Illustration> {
     ))
 }
 
-fn speeds(ranking: &Ranking, group: &Contest) -> Option<Illustration> {
+fn values(ranking: &Ranking, group: &Contest, metric: Metric) -> Option<Illustration> {
     let mut traces = [("settings", BLUE), ("baseline", RED)]
         .map(|(name, colour)| Trace::new(name, colour, Vec::new()));
     for (row, entry) in group.entries.iter().enumerate() {
-        let range = (entry.speed.n > 1).then_some([entry.speed.min, entry.speed.max]);
-        let point = Point { range, ..Point::at(row as f64, entry.speed.median) };
+        let Some(values) = entry.values(metric) else { continue };
+        let range = (values.n > 1).then_some([values.min, values.max]);
+        let point = Point { range, ..Point::at(row as f64, values.median) };
         traces[usize::from(entry.is_baseline())].points.push(point);
     }
-    let chart =
-        Chart::new(Plot::Intervals, axis("setting", ""), axis("total decode", "tok/s"), traces)?;
+    let about = metric.definition();
+    let chart = Chart::new(
+        Plot::Intervals,
+        axis("setting", ""),
+        axis(about.label, about.unit.symbol()),
+        traces,
+    )?;
     let rows = group.entries.iter().map(|entry| ranking.name(entry)).collect();
     let caption = "All streams together. Median and range of the repeats.";
     Some(Illustration::chart(
-        &format!("Speed at {}", group.job()),
+        &format!("At {}: {}", group.job(), about.label),
         caption,
         Chart { rows, ..chart },
     ))

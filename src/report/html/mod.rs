@@ -87,9 +87,19 @@ impl Html<'_> {
         let verdict = self.text(&page.verdict);
         let (lead, rest) =
             verdict.split_at(verdict.find(". ").map_or(verdict.len(), |end| end + 1));
-        let is_short = page.tables.iter().flat_map(Table::rows).nth(SHORT_TABLES).is_none();
+        let is_short = page
+            .tables
+            .iter()
+            .filter(|it| !it.is_folded)
+            .flat_map(Table::rows)
+            .nth(SHORT_TABLES)
+            .is_none();
         let tables = html! {
-            @for table in page.tables.iter().take(self.most) { (self.table(table)) }
+            @for table in page.tables.iter().take(self.most) {
+                @if table.is_folded {
+                    details.more { summary { (self.text(&table.title)) } (self.table(table)) }
+                } @else { (self.table(table)) }
+            }
             (self.left_out(page.tables.len(), "tables"))
         };
         Ok(html! {
@@ -150,7 +160,7 @@ impl Html<'_> {
                     div.scroll { table {
                         thead { tr {
                             @for (index, column) in table.columns.iter().enumerate() {
-                                th class=[class(index)] { (column.name) " " small { (column.unit) } }
+                                th class=[class(index)] { (self.text(&column.name)) " " small { (column.unit) } }
                             }
                         } }
                         tbody { @for cells in rows { tr {

@@ -77,12 +77,21 @@ fn lead(Headline { lead, names, tolerance, .. }: &Headline) -> String {
             "{side} is slower than {baseline}, but what other clients left in its slots may be \
              the cause"
         ),
+        Lead::Unconfirmed(row) => unconfirmed(baseline, row),
+        Lead::Suspect(row) if row.interval.is_some() => unconfirmed(baseline, row),
         Lead::Suspect(row) => {
             format!("{}, but one visit cannot tell that from noise", say(baseline, row))
         }
         Lead::Unmet(side, gate) => unmet(baseline, side, gate),
         Lead::NothingInCommon => "the sides have nothing in common to compare".into(),
     }
+}
+
+fn unconfirmed(baseline: &str, row: &Change) -> String {
+    format!(
+        "{}, but among so many speeds that may be chance; judge it alone, with --gate",
+        say(baseline, row)
+    )
 }
 
 pub fn versus(versus: &Versus) -> String {

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::judge::sweep::{Contender, Contest, Ranking, Set, SweepRow};
-use crate::text::{figure, short_depth};
+use crate::judge::sweep::{BESIDE, Contender, Contest, Ranking, Set, SweepRow};
+use crate::record::{Metric, Unit};
+use crate::text::{duration, figure, in_unit, short_depth};
 
 impl Ranking<'_> {
     pub fn name(&self, entry: &Contender) -> String {
@@ -33,15 +34,38 @@ impl Ranking<'_> {
     fn winners(&self, group: &Contest) -> String {
         let fastest = &group.entries[0];
         let total = if group.concurrency > 1 { " in all" } else { "" };
-        let (name, speed) = (self.name(fastest), figure(fastest.speed.median));
+        let name = self.name(fastest);
+        let ranked = fastest.median(|row| row.figure(group.by)).unwrap_or_default();
+        let about = group.by.definition();
+        let (is_best, value) = match group.by {
+            Metric::DecodeTps => ("is fastest".into(), format!("{} tok/s{total}", figure(ranked))),
+            Metric::TurnS => ("is fastest".into(), format!("{} a turn", duration(ranked))),
+            _ if about.unit == Unit::Seconds => {
+                (format!("has the best {}", about.label), duration(ranked))
+            }
+            _ => (
+                format!("has the best {}", about.label),
+                format!("{} {}", in_unit(ranked, about.unit), about.unit.symbol()),
+            ),
+        };
         if group.entries.len() == 1 {
-            return format!("only {name} was measured: {speed} tok/s{total}.");
+            return format!("only {name} was measured: {value}.");
         }
-        let gain = fastest.speed_up.filter(|_| !fastest.is_baseline());
-        let gain = gain.map(|change| format!(", {:.2} times the baseline", change.ratio));
-        let mut text =
-            format!("{name} is fastest: {speed} tok/s{total}{}.", gain.unwrap_or_default());
-        text += &self.doubt(group, "speed", |entry| entry.ties_fastest);
+        let gain = fastest.speed_up.filter(|_| !fastest.is_baseline()).map(|gain| match group.by {
+            _ if about.higher_is_better => format!(", {:.2} times the baseline", gain.ratio),
+            _ => format!(", {:.2} times the baseline's", gain.ratio.recip()),
+        });
+        let mut text = format!("{name} {is_best}: {value}{}.", gain.unwrap_or_default());
+        text += &self.doubt(group, "speed", |entry| Some(entry.ties_throughout));
+        let alone = if group.by == Metric::TurnS { "the time of a turn" } else { about.label };
+        text += &self
+            .doubt(group, alone, |entry| entry.ties_fastest.filter(|_| !entry.ties_throughout));
+        for speed in BESIDE {
+            text.extend(group.other_winner(speed).map(|(best, rate)| {
+                let label = speed.definition().label;
+                format!(" The best {label} is with {}: {} tok/s.", self.name(best), figure(rate))
+            }));
+        }
         if let Some(index) = group.cheapest() {
             let cheapest = &group.entries[index];
             let joules = cheapest.joules.as_ref().map(|it| figure(it.median)).unwrap_or_default();
@@ -51,7 +75,7 @@ impl Ranking<'_> {
             };
             text += &self.doubt(group, "energy", |entry| entry.ties_cheapest);
         }
-        if fastest.speed.n == 1 {
+        if fastest.score.n == 1 {
             text += " One repeat cannot tell a gap from noise.";
         }
         text

@@ -11,6 +11,8 @@ use crate::text::{counted, excerpt, sentence};
 /// The logs of further failures are left to `sweep.jsonl`.
 const MOST_LOGS: usize = 3;
 const MOST_NAMES: usize = 4;
+/// As many as a table has rows.
+const MOST_LEFT: usize = 20;
 
 impl Ranking<'_> {
     /// The gravest first.
@@ -18,12 +20,19 @@ impl Ranking<'_> {
         let failed = |message| Written { kind: Kind::Error, level: Level::Problem, message };
         let mut remarks: Vec<_> = self.failures().into_iter().map(failed).collect();
         remarks.extend(
-            [self.left_out(), self.unranked(), self.unrelated(), self.idle_drafts()]
-                .into_iter()
-                .flatten()
-                .map(Written::caution),
+            [
+                self.left_out(),
+                self.other_figure(),
+                self.unranked(),
+                self.unrelated(),
+                self.idle_drafts(),
+            ]
+            .into_iter()
+            .flatten()
+            .map(Written::caution),
         );
         remarks.extend(self.findings());
+        remarks.extend(self.left_early());
         remarks
     }
 
@@ -69,6 +78,37 @@ impl Ranking<'_> {
             counted(errors.len(), "row"),
             excerpt(errors.first()?, 70)
         ))
+    }
+
+    fn other_figure(&self) -> Option<String> {
+        let wanted = self.rows().find_map(|(_, row)| row.rank_by)?;
+        let groups = self.groups.iter().filter(|group| group.by != wanted);
+        let jobs: BTreeSet<_> = groups.map(|group| group.job()).collect();
+        let label = wanted.definition().label;
+        (!jobs.is_empty()).then(|| {
+            format!(
+                "Not every setting has a {label} above 0, so decode is ranked at {}.",
+                listed(jobs)
+            )
+        })
+    }
+
+    fn left_early(&self) -> Vec<Written> {
+        let mut by_round = BTreeMap::<_, BTreeSet<_>>::new();
+        for (name, row) in self.rows() {
+            if let Some(round) = row.left_after_round {
+                by_round.entry(round).or_default().insert(name);
+            }
+        }
+        let say = |(round, names)| Written {
+            kind: Kind::LeftOut,
+            level: Level::Caution,
+            message: format!(
+                "Clearly behind after round {round}, and not launched again: {}.",
+                listed_up_to(MOST_LEFT, names)
+            ),
+        };
+        by_round.into_iter().map(say).collect()
     }
 
     fn unranked(&self) -> Option<String> {
@@ -150,7 +190,11 @@ fn error_of(row: &SweepRow) -> Option<String> {
 }
 
 fn listed(names: BTreeSet<String>) -> String {
-    let rest = names.len().saturating_sub(MOST_NAMES);
+    listed_up_to(MOST_NAMES, names)
+}
+
+fn listed_up_to(most: usize, names: BTreeSet<String>) -> String {
+    let rest = names.len().saturating_sub(most);
     let more = (rest > 0).then(|| format!("and {rest} more"));
-    names.into_iter().take(MOST_NAMES).chain(more).collect::<Vec<_>>().join("; ")
+    names.into_iter().take(most).chain(more).collect::<Vec<_>>().join("; ")
 }

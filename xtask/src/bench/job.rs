@@ -12,39 +12,21 @@ use super::llama::Llama;
 use super::{Bench, http, number, row, worst};
 
 const JOB: &str = "--targets 32768,65536,128000 --samples 3 --output-tokens 128 --no-recall";
-const WINDOW: u32 = 131_072;
+pub const WINDOW: u32 = 131_072;
 /// The test model has this one's vocabulary, which the peers need to download.
 const TOKENIZER: &str = "openai-community/gpt2";
 
 /// What one tool cost, on a server of its own.
-struct Cost {
-    seconds: f64,
+pub struct Cost {
+    pub seconds: f64,
     tokens: f64,
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let benchy = xtask::python_tool("llama-benchy", "0.4.0")?.join("llama-benchy");
     let aiperf = xtask::python_tool("aiperf", "0.13.0")?.join("aiperf");
     let requests = record(bench)?;
     let ours = against_the_bare_script(bench, &requests)?;
-    let last: Value = serde_json::from_slice(requests.last().context("nothing was recorded")?)?;
-    let book = last["messages"][0]["content"].as_str().unwrap_or_default().repeat(2);
-    let book = http::serve(move |_, _, socket| socket.write_all(book.as_bytes()))?;
-
-    let cost = on_a_fresh_server(|url| {
-        let job = "--pp 512 --tg 128 --exact-tg --runs 3 --skip-coherence --enable-prefix-caching \
-                   --depth 32256 65024 127488";
-        Ok(bench
-            .time(
-                &benchy,
-                &format!(
-                    "--base-url {url}/v1 --model {TOKENIZER} --book-url http://127.0.0.1:{book}/ \
-                     {job}"
-                ),
-            )?
-            .succeeded()?
-            .seconds)
-    })?;
+    let cost = llama_benchy(bench, &text_of(&requests)?)?;
     sooner("llama-benchy 0.4.0", &cost, &ours, 4.0);
     let measured = format!(
         "{:.1}% ({:.0} against {:.0})",
@@ -72,6 +54,31 @@ pub fn run(bench: &Bench) -> Result<()> {
     })?;
     sooner("aiperf 0.13.0", &cost, &ours, 4.0);
     Ok(())
+}
+
+/// `text` is what it takes its prompts from.
+pub fn llama_benchy(bench: &Bench, text: &str) -> Result<Cost> {
+    let benchy = xtask::python_tool("llama-benchy", "0.4.0")?.join("llama-benchy");
+    let book = text.repeat(2);
+    let book = http::serve(move |_, _, socket| socket.write_all(book.as_bytes()))?;
+    on_a_fresh_server(|url| {
+        let job = "--pp 512 --tg 128 --exact-tg --runs 3 --skip-coherence --enable-prefix-caching \
+                   --depth 32256 65024 127488";
+        let arguments = format!(
+            "--base-url {url}/v1 --model {TOKENIZER} --book-url http://127.0.0.1:{book}/ {job}"
+        );
+        Ok(bench.time(&benchy, &arguments)?.succeeded()?.seconds)
+    })
+}
+
+/// The deepest prompt of the job.
+pub fn text(bench: &Bench) -> Result<String> {
+    text_of(&record(bench)?)
+}
+
+fn text_of(requests: &[Vec<u8>]) -> Result<String> {
+    let last: Value = serde_json::from_slice(requests.last().context("nothing was recorded")?)?;
+    Ok(last["messages"][0]["content"].as_str().unwrap_or_default().to_owned())
 }
 
 pub fn perf_sim(bench: &Bench) -> Result<()> {

@@ -6,6 +6,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use nix::unistd::Pid;
+
 use xtask::{Model, NEWEST_LLAMA};
 
 use super::http;
@@ -38,6 +40,10 @@ impl Llama {
 
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
     }
 
     /// One of its own counters, such as `prompt_tokens_total`.

@@ -7,6 +7,7 @@ mod job;
 mod llama;
 mod scale;
 pub mod timed;
+mod verdicts;
 
 use std::fs;
 use std::path::PathBuf;
@@ -20,7 +21,7 @@ use timed::Timed;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: [(&str, Part); 8] = [
+const PARTS: [(&str, Part); 13] = [
     ("start", scale::start),
     ("prompts", scale::prompts),
     ("streams", scale::streams),
@@ -29,6 +30,11 @@ const PARTS: [(&str, Part); 8] = [
     ("agreement", agreement::run),
     ("job", job::run),
     ("perf-sim", job::perf_sim),
+    ("verdict", verdicts::against_llama_benchy),
+    ("verdict-tokens", verdicts::tokens),
+    ("same", verdicts::same),
+    ("slowdown", verdicts::slowdown),
+    ("sweep", verdicts::sweep),
 ];
 
 /// Runs the named parts, or all of them.
