@@ -22,7 +22,7 @@ Usage: cargo xtask COMMAND
                                     --all-servers adds vLLM and mlx-lm (about 7 GB)
   bench [PART...]                   Measure the table of docs/benchmarks.md; the parts are start,
                                     prompts, streams, report, replay, agreement, job, perf-sim,
-                                    verdict, verdict-tokens, same, slowdown and sweep
+                                    verdict, verdict-tokens, same, slowdown, sweep and close-sweep
   bench-compare [--self N] [--planted N] [--ctxdive PATH]
                                     Count the false alarms of `ctxdive compare` on a build against
                                     itself (20), and its catches of a planted slowdown (10)

@@ -18,6 +18,7 @@ const CONFIDENCE_OF_A_LOOK: f64 = 0.987;
 /// No number of turns shows how much of a gap is the luck of two processes, such as their memory's
 /// layout.
 const LASTING_LUCK: f64 = 0.02;
+const CONFIRMED_SHARE: f64 = 0.5;
 
 /// `rivals` is the number of speeds that could each raise an alarm.
 pub fn measurement(change: &mut Change, plan: &ComparePlan, rivals: usize) {
@@ -44,23 +45,28 @@ pub fn measurement(change: &mut Change, plan: &ComparePlan, rivals: usize) {
     // The least and the most by which the side is worse.
     let losses =
         |Interval { low, high }| if higher_is_better { (-high, -low) } else { (low, high) };
-    let word_for = |interval| match losses(interval) {
-        (least, _) if least > plan.tolerance => Word::Worse,
-        (_, most) if most < -plan.tolerance => Word::Better,
-        (least, most) if least >= -plan.tolerance && most <= plan.tolerance => Word::Same,
+    let word_for = |interval, tolerance: f64| match losses(interval) {
+        (least, _) if least > tolerance => Word::Worse,
+        (_, most) if most < -tolerance => Word::Better,
+        (least, most) if least >= -tolerance && most <= tolerance => Word::Same,
         _ => Word::Inconclusive,
     };
     let Some(interval) = at(confidence) else { return without_interval(change, plan) };
     change.interval = Some(interval);
     change.rules_out = Some(losses(interval).1.max(0.0));
-    change.word = word_for(interval);
+    change.word = word_for(interval, plan.tolerance);
     change.in_doubt = match change.word {
         Word::Same => false,
         Word::Inconclusive => {
             is_paired || plan.strict || (ratio.value() - 1.0).abs() > 2.0 * plan.tolerance
         }
         // Among many intervals one is often wrong, so they share the risk (Bonferroni).
-        word => at(1.0 - (1.0 - confidence) / rivals.max(1) as f64).map(word_for) != Some(word),
+        word => {
+            let shared = at(1.0 - (1.0 - confidence) / rivals.max(1) as f64);
+            // Pairs have paid for their looks and for luck already, so this need only show a real gap.
+            let margin = if is_paired { plan.tolerance * CONFIRMED_SHARE } else { plan.tolerance };
+            shared.map(|interval| word_for(interval, margin)) != Some(word)
+        }
     };
     if change.in_doubt && plan.is_adaptive && change.is_live && change.gated {
         change.word = Word::Inconclusive;

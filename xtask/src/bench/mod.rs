@@ -21,7 +21,7 @@ use timed::Timed;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: [(&str, Part); 13] = [
+const PARTS: [(&str, Part); 14] = [
     ("start", scale::start),
     ("prompts", scale::prompts),
     ("streams", scale::streams),
@@ -35,6 +35,7 @@ const PARTS: [(&str, Part); 13] = [
     ("same", verdicts::same),
     ("slowdown", verdicts::slowdown),
     ("sweep", verdicts::sweep),
+    ("close-sweep", verdicts::close_sweep),
 ];
 
 /// Runs the named parts, or all of them.

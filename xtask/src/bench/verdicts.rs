@@ -20,7 +20,7 @@ const TRIES: usize = 10;
 const SHORT: &str = "--targets 0,16k,32k --gate speed";
 /// A server that stands still for the first and runs for the second is about a tenth slower.
 const STUTTER: [Duration; 2] = [Duration::from_millis(1), Duration::from_millis(10)];
-const GRID: &str = "--grid ub=8,16,32,64,128,512 --grid fa=on,off";
+const CHUNKS: &str = "--grid ub=8,16,32,64,128,512";
 
 fn two_servers() -> Result<[Llama; 2]> {
     Ok([Llama::start(Model::Dense, job::WINDOW)?, Llama::start(Model::Dense, job::WINDOW)?])
@@ -124,24 +124,31 @@ fn compare_with_a_stutter(bench: &Bench, name: &str) -> Result<()> {
 }
 
 pub fn sweep(bench: &Bench) -> Result<()> {
+    sweep_of(bench, "most clearly worse", "--grid t=1,2 --grid fa=on --targets 8k")
+}
+
+pub fn close_sweep(bench: &Bench) -> Result<()> {
+    sweep_of(bench, "half of them close", &format!("--grid t={THREADS} --grid fa=on,off"))
+}
+
+fn sweep_of(bench: &Bench, kind: &str, grid: &str) -> Result<()> {
     let paths = [xtask::llama_server(NEWEST_LLAMA)?, xtask::model(Model::Dense)?];
     let [server, model] = paths.map(|path| path.to_string_lossy().into_owned());
     let program = shlex::try_join([&*server, "-m", &model])?;
-    let line =
-        format!("{program} -c 20480 -np 1 -t {THREADS} -ub {{ub}} -fa {{fa}} --port {{port}}");
+    let line = format!("{program} -c 20480 -np 1 -t {{t}} -ub {{ub}} -fa {{fa}} --port {{port}}");
     let run = |flags: &str, name: &str| -> Result<_> {
         let mut command = Command::new(&bench.ctxdive);
         command.args(["sweep", "--launch", &line, "--out", name]);
-        command.args(format!("{GRID} {flags}").split_whitespace());
+        command.args(format!("{CHUNKS} {grid} {flags}").split_whitespace());
         let timed = super::timed::run(&command, &bench.folder)?.succeeded()?;
         let launches = bench.journal(name)?.iter().filter(|it| it["event"] == "launched").count();
         let verdict = timed.stdout.split_once(" is fastest").context("no winner")?.0;
         Ok((verdict.rsplit(", ").next().unwrap_or_default().to_owned(), launches, timed.seconds))
     };
-    let (winner, launches, seconds) = run("", "sweep")?;
-    let (full_winner, all, full_seconds) = run("--rounds 3", "sweep-in-full")?;
+    let (winner, launches, seconds) = run("", kind)?;
+    let (full_winner, all, full_seconds) = run("--rounds 3", &format!("{kind}, in full"))?;
     row(
-        "A sweep of 12 settings",
+        &format!("A sweep of 12 settings, {kind}"),
         "the same winner in at most 60% of the launches",
         format!(
             "{winner} in {launches} launches and {seconds:.0} s, against {full_winner} in {all} and {full_seconds:.0} s"
