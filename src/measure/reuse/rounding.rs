@@ -44,7 +44,7 @@ pub fn block_size<'a>(samples: impl Iterator<Item = &'a Sample> + Clone) -> Opti
     is_shown.then_some(block)
 }
 
-/// After a large loss on hits of a single size: a prompt of this depth, just short of that size,
+/// After a large loss on hits of a single size: a prompt of this depth, somewhat short of that size,
 /// tells whole blocks from a cache that holds no more.
 pub fn depth_that_shows_blocks(samples: &[Sample]) -> Option<u64> {
     let last = samples.last()?;
@@ -55,7 +55,10 @@ pub fn depth_that_shows_blocks(samples: &[Sample]) -> Option<u64> {
             .iter()
             .filter_map(|it| it.accepted()?.cached_tokens)
             .all(|it| it == 0 || it == cached);
-    is_unexplained.then(|| cached - FULL_MISS)
+    let was_tried =
+        samples.iter().any(|it| (cached / 8 * 7..cached).contains(&it.sent.expected_cache_n));
+    // Far enough that an estimate cannot land beyond it.
+    (is_unexplained && !was_tried).then(|| cached - cached / 16)
 }
 
 fn greatest_common_divisor(a: u64, b: u64) -> u64 {
