@@ -1,17 +1,12 @@
 //! The report of `ctxdive compare`.
 
-use super::page::{Page, Table, clipped, marked};
+use super::page::{Page, Table, marked};
 use super::words::{aspect, comparison_headline, of_sides, signed_percent};
 use crate::judge::Finding;
 use crate::judge::compare::{Change, Comparison, Lead, Placed, SideValues, Word};
 use crate::judge::findings::{Remark, Versus};
 use crate::record::{Side, Unit};
 use crate::text::{counted, excerpt, figure, in_unit, percent, short_depth};
-
-/// Room for `localhost:8080`.
-const NAME_CHARS: usize = 15;
-/// Where the table would be too wide with that. It keeps the port.
-const SHORT_NAME_CHARS: usize = 9;
 
 pub fn page(result: &Comparison) -> Page {
     let of_sides_rows = result.changes.chunk_by(|a, b| a.side == b.side);
@@ -81,13 +76,6 @@ fn tables(result: &Comparison, all: &[Change]) -> Vec<Table> {
     ];
     tables.retain(|table| !table.columns.is_empty());
     for table in &mut tables {
-        if table.room() == 0 {
-            table
-                .columns
-                .iter_mut()
-                .filter(|it| names.iter().any(|name| clipped(name, NAME_CHARS) == it.name))
-                .for_each(|column| column.name = clipped(&column.name, SHORT_NAME_CHARS));
-        }
         table.explain_marks();
         if table.has_mark('(') {
             table.notes.push("A word in brackets does not count towards the verdict.".into());
@@ -175,9 +163,9 @@ fn values(rows: &[&Change], names: [&str; 2], typical: fn(&SideValues) -> f64) -
     table.add("metric", "", rows, |row| Some(excerpt(&row.name(), 36)));
     table.add("depth", "", rows, |row| row.shown_depth().map(short_depth));
     table.add("unit", "", rows, |row| Some(row.metric.definition().unit.symbol().into()));
-    let [baseline, side] = names.map(|name| clipped(name, NAME_CHARS));
-    table.add(&baseline, "", rows, |row| cell(row, &row.baseline));
-    table.add(&side, "", rows, |row| cell(row, &row.candidate));
+    let [baseline, side] = names;
+    table.add(baseline, "", rows, |row| cell(row, &row.baseline));
+    table.add(side, "", rows, |row| cell(row, &row.candidate));
     table
 }
 

@@ -3,7 +3,7 @@
 use comfy_table::{CellAlignment, presets};
 use textwrap::Options;
 
-use super::page::{Page, Table, WIDTH};
+use super::page::{Page, Table, WIDTH, clipped};
 use super::words::notes_in_brief;
 use crate::judge::Level;
 use crate::text::printable;
@@ -12,6 +12,9 @@ use crate::text::printable;
 const BOLD: &str = "\x1b[1m";
 const DIM: &str = "\x1b[2m";
 const PLAIN: &str = "\x1b[0m";
+
+/// For a side's name in a table that is too wide. No fixed heading is longer.
+const SHORT_HEADING: usize = 12;
 
 pub fn draw(page: &Page) -> String {
     let subjects: String =
@@ -46,7 +49,9 @@ fn one_line(cell: &str) -> String {
 fn table(table: &Table) -> String {
     let mut grid = comfy_table::Table::new();
     grid.load_style(presets::NOTHING);
-    grid.add_row(table.columns.iter().map(|column| one_line(&column.name)));
+    // Only here: a report hides a host by its whole name.
+    let most = if table.room() == 0 { SHORT_HEADING } else { WIDTH };
+    grid.add_row(table.columns.iter().map(|column| clipped(&one_line(&column.name), most)));
     if table.columns.iter().any(|column| !column.unit.is_empty()) {
         grid.add_row(table.columns.iter().map(|column| column.unit));
     }

@@ -1,6 +1,7 @@
 //! `cargo xtask test`: every test, against real servers.
 
 use std::process::Command;
+use std::{env, thread};
 
 use anyhow::Result;
 use xtask::{Model, process};
@@ -27,6 +28,11 @@ pub fn prepare(args: &[&str]) -> Result<Command> {
     }
     let mut command = process::cargo();
     command.current_dir(process::workspace()).args(["test", "--workspace"]).args(cargo_args(args));
+    // Many tests mostly wait for a scripted server, so one more than the cores keeps those busy.
+    if env::var_os("RUST_TEST_THREADS").is_none() {
+        command.env("RUST_TEST_THREADS", (thread::available_parallelism()?.get() + 1).to_string());
+    }
+
     Ok(command)
 }
 

@@ -39,11 +39,12 @@ pub fn of(sides: &[Side], changes: &Changes) -> SideFindings {
             sides.iter().filter(|it| applies(it)).map(|it| it.series.name.clone()).collect();
         Some(names).filter(|names| !names.is_empty())
     };
-    let is_single = |Side { series, .. }: &Side| {
-        changes.gated().filter(|row| row.metric.is_speed()).any(|row| {
-            (row.side == series.name && row.candidate.summary.n == 1)
-                || (*baseline == series.name && row.baseline.summary.n == 1)
-        })
+    let is_single = |Side { series, turns, .. }: &Side| {
+        turns.is_empty()
+            && changes.gated().filter(|row| row.metric.is_speed()).any(|row| {
+                (row.side == series.name && row.candidate.summary.n == 1)
+                    || (*baseline == series.name && row.baseline.summary.n == 1)
+            })
     };
     found.extend(names(&is_single).map(Versus::SingleVisits));
     found.extend(names(&|side| side.setup.is_empty()).map(Versus::UnknownMethod));

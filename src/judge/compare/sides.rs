@@ -46,7 +46,8 @@ pub fn sides_among(record: &Record, live: &[Live]) -> Vec<Side> {
     let side = |planned: &PlannedSide| match planned {
         PlannedSide::Live(variant) => measured(*variant),
         PlannedSide::Saved(side) => {
-            let mut side = side.clone();
+            // Its samples pair with nothing that is measured now, and are not stored by turn.
+            let mut side = Side { turns: TurnValues::new(), ..side.clone() };
             // 0.1.1 stored the counts without their word.
             for count in side.patterns.iter_mut().filter(|count| count.reuse.is_none()) {
                 let cached =
