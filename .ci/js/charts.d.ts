@@ -2,7 +2,7 @@
 // `Chart` and its parts must match src/report/figures/chart.rs.
 
 interface Chart {
-  kind: "lines" | "points" | "bars" | "intervals";
+  kind: "lines" | "points" | "bars" | "intervals" | "spans";
   x: Axis;
   y: Axis;
   rows: string[];

@@ -32,7 +32,7 @@ impl<'a> Job<'a> {
     pub fn new(plan: &'a Plan, access: &AccessFlags) -> Result<Self> {
         plan.check()?;
         plan::check_hosts(plan)?;
-        server::make_room_for(plan.variants.iter().map(|it| it.concurrency).max().unwrap_or(1))?;
+        server::make_room_for(plan.most_at_once())?;
         let corpus = Corpus::load(&plan.ladder.corpus, plan.ladder.deepest().unwrap_or(MAX_DEPTH))?;
         let capture = plan
             .cache
@@ -60,8 +60,9 @@ impl<'a> Job<'a> {
             capture: self.capture.as_ref(),
             journal: &journal,
         };
-        // One thread: the client must be too light to disturb what it measures.
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        // The driver stays on this thread, and one more times the streams.
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let mut launcher = Launcher::default();
         let ended = runtime.block_on(until_stopped(driver.run(&mut launcher), &watcher.display));
         runtime.block_on(async { tokio::time::timeout(PARTING, launcher.leave()).await.ok() });

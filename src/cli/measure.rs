@@ -68,7 +68,8 @@ pub fn start(plan: &Plan, access: &AccessFlags, output: &OutputFlags) -> Result<
 fn label(plan: &Plan) -> String {
     match (plan.command, plan.variants.as_slice()) {
         (Command::Run, [server]) => server.name.clone(),
-        (Command::Cache, [server]) => format!("cache-{}", server.name),
+        (Command::Compare | Command::Sweep, _) => word(plan.command),
+        (command, [server]) => format!("{}-{}", word(command), server.name),
         (command, _) => word(command),
     }
 }

@@ -13,6 +13,7 @@ mod resume;
 mod run;
 mod signals;
 mod streams;
+mod stress;
 mod sweep;
 mod watcher;
 
@@ -36,6 +37,7 @@ struct Cli {
 enum Chosen {
     Run(Box<run::RunCommand>),
     Cache(Box<cache::CacheCommand>),
+    Stress(Box<stress::StressCommand>),
     Compare(Box<compare::CompareCommand>),
     Sweep(Box<sweep::SweepCommand>),
     Report(report::ReportCommand),
@@ -61,6 +63,7 @@ pub fn main() -> ExitCode {
     let ended = match Cli::parse().command {
         Chosen::Run(run) => run.execute(),
         Chosen::Cache(cache) => cache.execute(),
+        Chosen::Stress(stress) => stress.execute(),
         Chosen::Compare(compare) => compare.execute(),
         Chosen::Sweep(sweep) => sweep.execute(),
         Chosen::Report(report) => report.execute(),

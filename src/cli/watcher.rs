@@ -42,7 +42,13 @@ impl Observer for Watcher<'_> {
         let began = Instant::now();
         let changes_rows = match &entry.event {
             Event::Sample(sample) => sample.step.stage.is_some(),
-            event => matches!(event, Event::Opened | Event::TrialEnded { .. }),
+            event => matches!(
+                event,
+                Event::Opened
+                    | Event::TrialEnded { .. }
+                    | Event::CountEnded { .. }
+                    | Event::LoadEnded { .. }
+            ),
         };
         let allowed = FREE_REWRITING + self.started.elapsed().mul_f64(REWRITING_SHARE);
         if changes_rows && self.rewriting.get() <= allowed {

@@ -1,10 +1,10 @@
 //! Sends requests, and makes a sample of whatever happens to each.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use anyhow::Result;
 use chrono::Utc;
-use futures_util::future::join_all;
 
 use super::composer::{Composed, Composer};
 use super::driver::{Driver, Stop};
@@ -13,14 +13,18 @@ use super::pace::Pace;
 use super::pauses;
 use super::plausible;
 use super::recorder::Recorder;
-use super::verify::Outgoing;
+use super::scheduler::Scheduler;
 use super::verify::{self, Verifier, is_right};
+use super::verify::{Awaited, Outgoing};
 use crate::measure::reuse::FULL_MISS;
 use crate::record::{
     ClientClock, Event, Failure, FailureKind, Identity, Note, Reply, Role, Sample, Sent, Size,
     Step, VisitId,
 };
-use crate::server::{Exchange, Output, Request, Seat, Server};
+use crate::server::{Call, Exchange, Output, Request, Seat, Server};
+
+/// Progress is looked at, and not announced, so that a token wakes no second thread.
+const GLANCE: Duration = Duration::from_millis(100);
 
 pub struct Executor<'a> {
     driver: &'a Driver<'a>,
@@ -76,14 +80,15 @@ impl<'a> Executor<'a> {
     /// Journals a step of the ladder, on every stream that takes part, and gives its failure.
     pub async fn run(&mut self, step: Step) -> Result<Option<Failure>, Stop> {
         self.recorder.enter_stage(step.stage)?;
-        let shared = matches!(
-            step.role,
-            Role::Approach | Role::Refill | Role::Climb | Role::Sample | Role::Recheck
-        );
-        let streams =
-            if shared { self.driver.plan.variants[self.id.variant].concurrency } else { 1 };
+        let all = self.driver.plan.variants[self.id.variant].concurrency;
+        let (first, count) = match step.role {
+            Role::Approach | Role::Refill | Role::Climb | Role::Sample | Role::Recheck => (0, all),
+            Role::Fewer { streams, first } => (first, streams),
+            _ => (0, 1),
+        };
+        let streams = (first..first + count).map(|stream| stream % all);
         let mut prompts = Vec::new();
-        for stream in 0..streams {
+        for stream in streams.clone() {
             match pauses::during(self.composer.compose(&self.server, &step, stream)).await {
                 (Ok(composed), _) => prompts.push(composed),
                 (Err(_), Some(pause)) => return Err(Stop::Paused(pause)),
@@ -95,9 +100,8 @@ impl<'a> Executor<'a> {
         if let Some(bytes) = self.composer.document().exhausted_by(prompts[0].sent.document_bytes) {
             self.driver.journal.write(self.id, Event::Note(Note::CorpusExhausted { bytes }))?;
         }
-        let outgoing: Vec<_> = prompts
-            .iter_mut()
-            .enumerate()
+        let outgoing: Vec<_> = streams
+            .zip(&mut prompts)
             .map(|(stream, composed)| self.outgoing(&step, stream, composed))
             .collect();
         let mut answers = self.send(&step, &outgoing).await?;
@@ -155,28 +159,11 @@ impl<'a> Executor<'a> {
             self.id,
             Event::RequestStarted { step: step.clone(), sent: first.sent.clone() },
         )?;
-        let patience =
-            self.pace.patience(step.role, outgoing, self.driver.plan.requests.stall_timeout_s);
         let mut exchanges = loop {
-            let watch = |progress| journal.observer.on_progress(progress);
             let sending = async {
                 match outgoing {
-                    [only] => {
-                        vec![self.server.generate_alone(&only.request, patience, &watch).await]
-                    }
-                    // The last stream is served last, so its progress is the step's.
-                    [others @ .., last] => {
-                        let others =
-                            join_all(others.iter().map(|other| {
-                                self.server.generate(&other.request, patience, &|_| ())
-                            }));
-                        let (others, last) = tokio::join!(
-                            others,
-                            self.server.generate(&last.request, patience, &watch)
-                        );
-                        others.into_iter().chain([last]).collect()
-                    }
-                    [] => Vec::new(),
+                    [_] => self.server.alone(self.exchange(step.role, outgoing)).await,
+                    _ => self.exchange(step.role, outgoing).await,
                 }
             };
             let (mut exchanges, pause) = pauses::during(sending).await;
@@ -205,8 +192,52 @@ impl<'a> Executor<'a> {
         Ok(outgoing
             .iter()
             .zip(exchanges)
-            .map(|(outgoing, exchange)| self.judge(step, outgoing, exchange))
+            .map(|(outgoing, exchange)| self.judge(self.awaited(step, outgoing), exchange))
             .collect())
+    }
+
+    async fn exchange(&self, role: Role, outgoing: &[Outgoing]) -> Vec<Exchange> {
+        let tokens = outgoing.iter().map(|it| it.sent.tokens).sum();
+        // All are written before any leaves, so that they leave together.
+        let calls: Vec<_> = outgoing
+            .iter()
+            .map(|it| self.call(role, &it.request, tokens, outgoing.len() > 1))
+            .collect();
+        let (mut scheduler, mut ended) = (Scheduler::new(), Vec::new());
+        let lines: Vec<_> = (0..)
+            .zip(calls)
+            .map(|(index, call)| scheduler.start(index, call, Duration::ZERO))
+            .collect();
+        loop {
+            match tokio::time::timeout(GLANCE, scheduler.next()).await {
+                Ok(Some(next)) => ended.push(next),
+                Ok(None) => break,
+                // The last stream is served last, so its progress is the step's.
+                Err(_) => self
+                    .driver
+                    .journal
+                    .observer
+                    .on_progress(*lines[lines.len() - 1].progress.borrow()),
+            }
+        }
+        ended.sort_by_key(|&(index, _): &(usize, _)| index);
+        ended.into_iter().map(|(_, exchange)| exchange).collect()
+    }
+
+    /// `tokens` are those of all the requests that it may have to wait for.
+    pub fn call(&self, role: Role, request: &Request, tokens: u64, overlaps: bool) -> Call {
+        let given_s = self.driver.plan.requests.stall_timeout_s;
+        self.server.call(request, self.pace.patience(role, tokens, overlaps, given_s))
+    }
+
+    pub fn awaited(&self, step: &Step, outgoing: &Outgoing) -> Awaited {
+        Awaited {
+            step: step.clone(),
+            sent: outgoing.sent.clone(),
+            prediction: outgoing.prediction,
+            allowed_tokens: self.server.allowed_tokens(&outgoing.request),
+            prompt_bytes: outgoing.request.text_bytes(),
+        }
     }
 
     /// Journals who answered the first request, and from then on gives any sign that another does.
@@ -237,14 +268,10 @@ impl<'a> Executor<'a> {
         Ok(change)
     }
 
-    fn judge(&mut self, step: &Step, outgoing: &Outgoing, exchange: Exchange) -> (Sample, Output) {
+    pub fn judge(&mut self, awaited: Awaited, exchange: Exchange) -> (Sample, Output) {
+        let Awaited { step, sent, prediction, allowed_tokens, prompt_bytes } = awaited;
         let Exchange { started_at, wall_s, retries, result } = exchange;
-        let mut sample = Sample {
-            started_at,
-            wall_s,
-            retries,
-            ..self.blank(step.clone(), outgoing.sent.clone())
-        };
+        let mut sample = Sample { started_at, wall_s, retries, ..self.blank(step, sent) };
         let (mut reply, output) = match result {
             Ok(answered) => answered,
             Err(failure) => {
@@ -252,10 +279,10 @@ impl<'a> Executor<'a> {
             }
         };
         let seen = plausible::Seen {
-            allowed_tokens: self.server.allowed_tokens(&outgoing.request),
+            allowed_tokens,
             chunks: output.chunks() as u64,
             bytes: output.said.bytes() as u64,
-            prompt_bytes: outgoing.request.text_bytes(),
+            prompt_bytes,
             first_prompt_tokens: self.first_prompt_tokens,
             reasoning_tokens: output.reasoning_tokens,
             wall_s,
@@ -263,7 +290,7 @@ impl<'a> Executor<'a> {
         plausible::sift(&mut reply, &sample.sent, &seen);
         self.first_prompt_tokens = self.first_prompt_tokens.or(reply.prompt_tokens);
         sample.failure =
-            self.verifier.check(step, &sample.sent, outgoing.prediction, &mut reply, &output).err();
+            self.verifier.check(&sample.step, &sample.sent, prediction, &mut reply, &output).err();
         self.pace.learn(&sample, &reply);
         (Sample { reply: Some(reply), ..sample }, output)
     }
@@ -296,6 +323,7 @@ impl<'a> Executor<'a> {
             failure: None,
             correct: None,
             probe: None,
+            errand: None,
             peers: Vec::new(),
         }
     }

@@ -12,7 +12,7 @@ use crate::server::Progress;
 pub trait Observer {
     /// The record already holds the entry.
     fn on_entry(&self, record: &Record, entry: &Entry) -> Result<()>;
-    /// Called while a request is being timed, so it must be quick.
+
     fn on_progress(&self, progress: Progress);
 }
 
@@ -29,7 +29,12 @@ impl<'a> Journal<'a> {
 
     pub fn write(&self, visit: VisitId, event: Event) -> Result<()> {
         let entry = Entry { at: Utc::now(), visit, event };
-        self.folder.append(&entry, matches!(entry.event, Event::Sample(_) | Event::Finished))?;
+        let must_survive = match &entry.event {
+            // An unfinished stress trial starts again anyway.
+            Event::Sample(sample) => sample.errand.is_none(),
+            event => matches!(event, Event::Finished | Event::LoadEnded { .. }),
+        };
+        self.folder.append(&entry, must_survive)?;
         self.record.borrow_mut().apply(entry.clone());
         self.observer.on_entry(&self.record(), &entry)
     }

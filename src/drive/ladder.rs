@@ -127,8 +127,20 @@ impl Climber<'_> {
             Some(Break::ToControl { depth }) => {
                 Some(Wanted::at(Role::Control, depth, self.ladder.output_tokens))
             }
-            _ => self.recall(stage),
+            _ => self.recall(stage).or_else(|| self.fewer_streams(stage, top)),
         }
+    }
+
+    /// The counts take different streams where they can, so that none grows far past the stage.
+    fn fewer_streams(&self, stage: usize, top: &Sample) -> Option<Wanted> {
+        let (counts, each) = (&self.ladder.fewer_streams, (self.ladder.samples - 1).max(1));
+        let taken =
+            self.visit.stage(stage).filter(|it| matches!(it.step.role, Role::Fewer { .. })).count();
+        let streams = *counts.get(taken / each)?;
+        let first: usize = counts[..taken / each].iter().sum();
+        let times_used = (first + streams).div_ceil(top.streams().count());
+        let growth = (times_used * each) as u64 * SAMPLE_TOKENS;
+        Some(self.sample_within(Role::Fewer { streams, first }, stage, top, growth))
     }
 
     fn climb(&self, stage: usize) -> Option<Wanted> {
@@ -172,6 +184,11 @@ impl Climber<'_> {
 
     /// Has 512 tokens to compute where there is room, and otherwise changes only the question.
     fn sample(&self, role: Role, stage: usize, top: &Sample) -> Wanted {
+        self.sample_within(role, stage, top, SAMPLE_TOKENS)
+    }
+
+    /// `growth` is the most by which a stream will be deeper than `top` afterwards.
+    fn sample_within(&self, role: Role, stage: usize, top: &Sample, growth: u64) -> Wanted {
         let output = self.ladder.output_tokens;
         let room = self.bounds.room().unwrap_or(u64::MAX);
         let next_climb = self
@@ -179,7 +196,7 @@ impl Climber<'_> {
             .targets
             .get(stage + 1)
             .map(|next| next.tokens().unwrap_or(u64::MAX).min(room));
-        let grown = top.depth() + SAMPLE_TOKENS;
+        let grown = top.depth() + growth;
         if self.ladder.cold && top.sent.exact {
             Wanted::at(role, top.aim(), output)
         } else if !self.ladder.cold
@@ -201,11 +218,8 @@ impl Climber<'_> {
     /// Asks for three facts on the cached prefix. At the ceiling, searches for where answers end.
     fn recall(&self, stage: usize) -> Option<Wanted> {
         let is_ladder_text =
-            |sample: &&Sample| sample.step.role != Role::Control && self.bounds.trusts(sample);
-        let top = self
-            .visit
-            .stage(stage)
-            .rfind(|sample| is_ladder_text(sample) && sample.step.role != Role::Ping)?;
+            |sample: &&Sample| sample.step.role.is_on_the_ladder() && self.bounds.trusts(sample);
+        let top = self.visit.stage(stage).rfind(is_ladder_text)?;
         let asked =
             self.visit.stage(stage).filter(|sample| matches!(sample.step.role, Role::Recall(_)));
         if !recall::is_applicable(self.visit)
@@ -266,7 +280,7 @@ impl Climber<'_> {
         if let Some(reach) = reach.filter(|&reach| wanted.depth > reach && !starts_afresh) {
             wanted = Wanted::at(Role::Approach, reach, SHORT_REPLY);
         }
-        if let Some(depth) = warm.and_then(|warm| self.stepping_stone(warm, wanted.depth)) {
+        if let Some(depth) = warm.and_then(|_| self.stepping_stone(wanted.depth)) {
             wanted = Wanted::at(Role::Approach, depth, SHORT_REPLY);
         }
         let conversation = warm.map_or(self.fresh_conversation(), |warm| warm.step.conversation);
@@ -280,16 +294,19 @@ impl Climber<'_> {
     }
 
     /// Keeps several streams from a jump that would cost them their prefixes.
-    fn stepping_stone(&self, warm: &Sample, depth: u64) -> Option<u64> {
-        let (from, most) = (warm.depth(), self.visit.identity.as_ref()?.largest_jump?);
-        (!warm.peers.is_empty() && from >= LEAST_PREFIX && depth > from * most)
+    fn stepping_stone(&self, depth: u64) -> Option<u64> {
+        let from =
+            self.on_the_ladder().rfind(|it| !it.peers.is_empty() && it.failure.is_none())?.depth();
+        let most = self.visit.identity.as_ref()?.largest_jump?;
+        (from >= LEAST_PREFIX && depth > from * most)
             .then(|| (from * most).min(depth / most + LEAST_CLIMB))
     }
 
     fn on_the_ladder(&self) -> impl DoubleEndedIterator<Item = &Sample> {
-        self.visit.samples.iter().filter(|sample| {
-            sample.step.stage.is_some() && !matches!(sample.step.role, Role::Ping | Role::Control)
-        })
+        self.visit
+            .samples
+            .iter()
+            .filter(|sample| sample.step.stage.is_some() && sample.step.role.is_on_the_ladder())
     }
 
     /// The last accepted prompt, if nothing since can have emptied the server's cache.

@@ -14,8 +14,10 @@ mod pauses;
 mod plausible;
 mod recorder;
 mod rounds;
+mod scheduler;
 #[cfg(test)]
 mod simulated;
+mod stress;
 #[cfg(test)]
 mod tests;
 mod turns;

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::verify::Outgoing;
 use crate::measure::rates;
 use crate::record::{Reply, Role, Sample};
 use crate::server::Patience;
@@ -31,16 +30,21 @@ impl Pace {
         }
     }
 
-    /// `given_s` is the user's own limit.
-    pub fn patience(&self, role: Role, outgoing: &[Outgoing], given_s: Option<f64>) -> Patience {
-        let tokens: u64 = outgoing.iter().map(|outgoing| outgoing.sent.tokens).sum();
+    /// `tokens` are those of all the requests that overlap, and `given_s` is the user's own limit.
+    pub fn patience(
+        &self,
+        role: Role,
+        tokens: u64,
+        overlaps: bool,
+        given_s: Option<f64>,
+    ) -> Patience {
         let if_nothing_is_cached =
             Duration::from_secs_f64(self.slowest_prefill * tokens as f64 * SLOWDOWN_ALLOWED);
         let prefill = LEAST_PATIENCE.prefill.max(if_nothing_is_cached);
         let patience = match given_s.map(Duration::from_secs_f64) {
             Some(given) => Patience { prefill: given, decode: given },
             // One stream's decode may have to wait for another's prefill.
-            None if outgoing.len() > 1 => Patience { prefill, decode: prefill },
+            None if overlaps => Patience { prefill, decode: prefill },
             None => Patience { prefill, ..LEAST_PATIENCE },
         };
         match role {

@@ -33,7 +33,7 @@ static PULSE: LazyLock<Mutex<Pulse>> = LazyLock::new(|| {
     Mutex::new(Pulse { last, was_continued, missed: Duration::ZERO })
 });
 
-fn missed_so_far() -> Duration {
+pub fn missed_so_far() -> Duration {
     let mut pulse = PULSE.lock().unwrap_or_else(PoisonError::into_inner);
     let (steady, wall) = std::mem::replace(&mut pulse.last, (Instant::now(), SystemTime::now()));
     let gap = steady.elapsed().max(wall.elapsed().unwrap_or_default());

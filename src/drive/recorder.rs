@@ -84,8 +84,8 @@ impl<'a> Recorder<'a> {
             failure.message = without_quotes(&failure.message, private);
             self.diagnose(failure, private).await?;
             // Only the ladder goes on to ask whether a stalled server has recovered.
-            let stays_stalled =
-                sample.step.role == Role::Pattern && failure.kind == FailureKind::Stalled;
+            let stays_stalled = matches!(sample.step.role, Role::Pattern | Role::Stress)
+                && failure.kind == FailureKind::Stalled;
             self.saw_it_fall = failure.kind == FailureKind::Crashed
                 || sample.step.role == Role::Ping
                 || stays_stalled;

@@ -144,6 +144,7 @@ impl MadeUp {
             failure,
             retries: Vec::new(),
             probe: None,
+            errand: None,
             peers: Vec::new(),
         }
     }

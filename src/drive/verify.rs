@@ -30,8 +30,8 @@ pub struct Verifier {
     counts_omit_cached: bool,
     /// The counts of prompts that were cut.
     cuts: Vec<u64>,
-    /// The count and the characters of the last prompt.
-    last: Option<(u64, usize)>,
+    /// The conversation, the count and the characters of the last prompt.
+    last: Option<(u32, u64, usize)>,
     longest_reply: u64,
     pub window: Option<u64>,
 }
@@ -52,8 +52,9 @@ impl Verifier {
             Prediction::Within(doubt) => ESTIMATE_SLACK + doubt,
         };
         self.complete_count(step, sent, slack, reply);
+        self.last.take_if(|(conversation, ..)| *conversation != step.conversation);
         let cut = reply.prompt_tokens.filter(|&counted| self.is_cut(sent, slack, counted));
-        self.last = reply.prompt_tokens.map(|counted| (counted, sent.chars));
+        self.last = reply.prompt_tokens.map(|counted| (step.conversation, counted, sent.chars));
         if let Some(counted) = cut {
             self.cuts.push(counted);
             let about = if sent.exact { "" } else { "about " };
@@ -111,7 +112,7 @@ impl Verifier {
         // An estimate hides a small cut, but chance seldom lands on a round number or an earlier cut.
         let at_a_limit = self.cuts.contains(&counted)
             || (counted.is_multiple_of(1024) && missing > sent.tokens / 100);
-        let did_not_grow = self.last.is_some_and(|(last, chars)| {
+        let did_not_grow = self.last.is_some_and(|(_, last, chars)| {
             last >= counted && sent.expected_cache_n > 0 && sent.chars > chars + GROWN_CHARS
         });
         missing > slack || (missing > 0 && !sent.exact && (at_a_limit || did_not_grow))
@@ -180,6 +181,15 @@ pub struct Outgoing {
     pub request: Request,
     pub sent: Sent,
     pub prediction: Prediction,
+}
+
+/// The same without the prompt's text, which hundreds of requests under way could not all keep.
+pub struct Awaited {
+    pub step: Step,
+    pub sent: Sent,
+    pub prediction: Prediction,
+    pub allowed_tokens: u64,
+    pub prompt_bytes: Option<u64>,
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use super::executor::Executor;
 use super::launcher::{self, Launcher};
 use super::recorder::Recorder;
 use super::turns::Turns;
-use super::{ladder, patterns, warm_up};
+use super::{ladder, patterns, stress, warm_up};
 use crate::record::{Event, Failure, FailureKind, Note, Plan, Role, Visit, VisitId};
 use crate::server::Server;
 
@@ -115,8 +115,11 @@ async fn follow_protocols<'a>(
     if !executor.recorder.saw_it_fall {
         note_company(executor).await?;
     }
-    match &plan.cache {
-        Some(cache) if id.round == 0 => patterns::run(driver, cache, id, executor).await,
-        _ => Ok(()),
+    if let Some(cache) = plan.cache.as_ref().filter(|_| id.round == 0) {
+        patterns::run(driver, cache, id, executor).await?;
+    }
+    match &plan.stress {
+        Some(stress) => stress::run(driver, stress, id, executor).await,
+        None => Ok(()),
     }
 }

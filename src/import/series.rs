@@ -23,7 +23,7 @@ impl Spot {
     ) {
         let Self { visit, depth } = self;
         // Tools write 0 for a speed or a time that they failed to measure.
-        let zero_is_unknown = metric.is_speed();
+        let zero_is_unknown = metric.is_timed();
         let known = |value: &f64| value.is_finite() && (*value > 0.0 || !zero_is_unknown);
         let values = values.into_iter().filter(known);
         series.observations.extend(values.map(|value| Observation {

@@ -4,6 +4,7 @@ use super::cache::CacheResult;
 use super::compare::Comparison;
 use super::outcome::Outcome;
 use super::run::RunResult;
+use super::stress::StressResult;
 use super::sweep::SweepResult;
 use crate::record::{Command, Record};
 
@@ -12,6 +13,7 @@ pub enum Judged {
     Cache(CacheResult),
     Compare(Box<Comparison>),
     Sweep(SweepResult),
+    Stress(StressResult),
 }
 
 impl Judged {
@@ -21,6 +23,7 @@ impl Judged {
             (_, Some(compare)) => Self::Compare(Box::new(Comparison::of(record, compare))),
             (Command::Cache, _) => Self::Cache(CacheResult::of(record)),
             (Command::Sweep, _) => Self::Sweep(SweepResult::of(record)),
+            (Command::Stress, _) => Self::Stress(StressResult::of(record)),
             _ => Self::Run(RunResult::of(record)),
         }
     }
@@ -31,6 +34,7 @@ impl Judged {
             Self::Cache(cache) => cache.outcome(),
             Self::Compare(comparison) => comparison.outcome(),
             Self::Sweep(sweep) => sweep.outcome,
+            Self::Stress(stress) => stress.outcome,
         }
     }
 }

@@ -7,6 +7,7 @@ mod judged;
 pub mod ladder;
 mod outcome;
 pub mod run;
+pub mod stress;
 pub mod sweep;
 mod visit;
 

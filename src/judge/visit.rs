@@ -2,15 +2,18 @@
 
 use super::findings::{CacheState, Fault, Finding, Hardware, Setup};
 use crate::measure::reuse::Counter;
-use crate::record::{Identity, Reply, Sample, Untrue, Variant, Visit};
+use crate::record::{HUNG_UP, Identity, Reply, Sample, Untrue, Variant, Visit};
 
 /// More cached tokens than a template alone accounts for.
 const LEAST_HIT: u64 = 512;
 
 pub fn of_server(visit: &Visit) -> Vec<Finding> {
     let Some(server) = &visit.identity else { return Vec::new() };
-    let staged = visit.samples.iter().filter(|sample| sample.step.stage.is_some());
-    let replies: Vec<_> = staged.chain(&visit.probes).filter_map(Sample::accepted).collect();
+    let measured = visit
+        .requests()
+        .filter(|it| it.step.stage.is_some() || it.probe.is_some() || it.errand.is_some());
+    let mut replies: Vec<_> = measured.filter_map(Sample::accepted).collect();
+    replies.retain(|reply| reply.finish_reason.as_deref() != Some(HUNG_UP));
     let untrue = |is_a_count| {
         let mut all = replies.iter().flat_map(|reply| &reply.untrue);
         all.find(|it| matches!(it, Untrue::Time { .. }) != is_a_count).copied().map(Setup::Untrue)
@@ -41,7 +44,7 @@ pub fn abandoned(visit: &Visit) -> Option<Fault> {
 }
 
 pub fn cache_state(variant: &Variant, visit: &Visit) -> Option<CacheState> {
-    let mut replies = visit.samples.iter().chain(&visit.probes).filter_map(Sample::accepted);
+    let mut replies = visit.requests().filter_map(Sample::accepted);
     Some(CacheState {
         server: visit.identity.clone()?,
         is_on: replies.any(|reply| reply.cached_tokens > Some(LEAST_HIT)),

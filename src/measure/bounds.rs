@@ -307,5 +307,8 @@ fn has_nothing_to_do_with_depth(sample: &Sample) -> bool {
 }
 
 pub fn follows_the_climb(role: Role) -> bool {
-    matches!(role, Role::Sample | Role::Recall(_) | Role::Recheck | Role::Control)
+    matches!(
+        role,
+        Role::Sample | Role::Recall(_) | Role::Recheck | Role::Control | Role::Fewer { .. }
+    )
 }

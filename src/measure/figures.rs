@@ -76,6 +76,12 @@ impl Figures {
         }));
     }
 
+    /// Takes the metrics that it lacks.
+    pub fn complete_from(&mut self, other: &Self) {
+        let lacking = other.0.iter().filter(|it| self.0.iter().all(|own| own.metric != it.metric));
+        self.0.extend(Vec::from_iter(lacking.cloned()));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -11,6 +11,7 @@ pub mod rates;
 pub mod recall;
 pub mod reuse;
 pub mod statistics;
+pub mod stress;
 pub mod usage;
 
 pub use ceiling::{Ceiling, StoppedBy};

@@ -42,7 +42,7 @@ pub fn resolve(server: Variant, flags: &PlanFlags, own: &CacheFlags, file: &File
     let ladder_only = [
         ("--cold", flags.cold),
         ("--rounds", flags.rounds > Some(1)),
-        ("--concurrency", flags.concurrency > Some(1)),
+        ("--concurrency", flags.concurrency.iter().any(|&count| count > 1)),
     ];
     for (flag, given) in ladder_only {
         ensure!(!given, "{flag} does not apply to the cache patterns; use it with `ctxdive run`");

@@ -16,10 +16,20 @@ pub const SAMPLING_SEED: u32 = 42;
 /// Flags beat the file, and the file beats the built-in one.
 pub fn resolve(
     command: Command,
-    variants: Vec<Variant>,
+    mut variants: Vec<Variant>,
     flags: &PlanFlags,
     file: &File,
 ) -> Result<Plan> {
+    // A sweep has made a setting of each count.
+    let mut fewer_streams =
+        if command == Command::Sweep { Vec::new() } else { flags.stream_counts() };
+    if let Some(most) = fewer_streams.pop() {
+        variants.iter_mut().for_each(|server| server.concurrency = most);
+    }
+    ensure!(
+        fewer_streams.is_empty() || command == Command::Run,
+        "only `run` and `sweep` take a list for --concurrency; name one count"
+    );
     let (given, default) = (&file.ladder, File::built_in().ladder);
     let typed_targets =
         flags.targets.as_deref().map(tokens::parse_targets).transpose().context("in --targets")?;
@@ -44,6 +54,7 @@ pub fn resolve(
         corpus,
         cold: flags.cold || given.cold.or(default.cold) == Some(true),
         recall: !flags.no_recall && given.recall.or(default.recall) == Some(true),
+        fewer_streams,
     };
     let requests = Requests {
         api: flags.api,
@@ -71,6 +82,7 @@ pub fn resolve(
         cache: None,
         compare: None,
         sweep: None,
+        stress: None,
         telemetry: telemetry::resolve(&flags.telemetry, &file.telemetry)?,
         ladder,
         requests,

@@ -66,6 +66,8 @@ impl<'de> Visitor<'de> for ExpectTable {
                 (_, Some(unit)) => {
                     let limit = match unit {
                         Unit::Seconds => table.next_value::<Time>()?.0.map(|it| it.as_secs_f64()),
+                        Unit::Share(_) => table.next_value::<Share>()?.0,
+                        Unit::Tokens => table.next_value::<Count>()?.0.map(|it| it as f64),
                         _ => table.next_value::<Number>()?.0,
                     };
                     expect.of_metrics.insert(key, limit);

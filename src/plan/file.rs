@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use serde::Deserialize;
 
 use super::expect::ExpectTable;
-use super::tables::{CacheTable, LadderTable, ServerTable, TelemetryTable};
+use super::tables::{CacheTable, LadderTable, ServerTable, StressTable, TelemetryTable};
 use super::value::nearest;
 use crate::text_file;
 
@@ -21,6 +21,7 @@ pub struct File {
     pub server: Option<String>,
     pub ladder: LadderTable,
     pub cache: CacheTable,
+    pub stress: StressTable,
     pub expect: ExpectTable,
     pub servers: BTreeMap<String, ServerTable>,
     pub telemetry: TelemetryTable,

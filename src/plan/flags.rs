@@ -1,5 +1,6 @@
 //! The flags that the measuring commands share.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -32,9 +33,9 @@ pub struct PlanFlags {
     /// prose, code, logs, or your own file or folder [default: prose]
     #[arg(long, value_name = "NAME|PATH")]
     pub corpus: Option<String>,
-    /// Climb this many separate contexts at once [default: 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_STREAMS as i64))]
-    pub concurrency: Option<u16>,
+    /// Climb this many separate contexts at once; a list such as 1,2,4 measures each count [default: 1]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = clap::value_parser!(u16).range(1..=MOST_STREAMS as i64))]
+    pub concurrency: Vec<u16>,
     /// Fill every timed request from nothing instead of reusing the cached prefix
     #[arg(long)]
     pub cold: bool,
@@ -85,6 +86,13 @@ pub struct AccessFlags {
 }
 
 impl PlanFlags {
+    /// The fewest first.
+    pub fn stream_counts(&self) -> Vec<usize> {
+        BTreeSet::from_iter(self.concurrency.iter().map(|&count| count.into()))
+            .into_iter()
+            .collect()
+    }
+
     pub fn extra_body(&self) -> Result<Map<String, Value>> {
         serde_json::from_str(self.extra_body.as_deref().unwrap_or("{}"))
             .context(r#"--extra-body is not a JSON object such as '{"top_k": 40}'"#)

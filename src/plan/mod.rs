@@ -8,6 +8,7 @@ mod expect;
 mod file;
 mod flags;
 mod restore;
+pub mod stress;
 pub mod sweep;
 mod tables;
 mod telemetry;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::value::{Scalar, count, duration, number, targets};
-use crate::record::{Dialect, Pattern, Target};
+use super::value::{Scalar, count, duration, number, pause, targets};
+use crate::record::{Dialect, Pattern, StressTrial, Target};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -64,4 +64,22 @@ pub struct TelemetryTable {
     pub(super) gpus: Option<Vec<u32>>,
     #[serde(deserialize_with = "duration")]
     pub(super) interval: Option<Duration>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StressTable {
+    #[serde(deserialize_with = "targets")]
+    pub(super) targets: Option<Vec<Target>>,
+    pub(super) trials: Option<Vec<StressTrial>>,
+    #[serde(deserialize_with = "count")]
+    pub(super) max_sessions: Option<u64>,
+    #[serde(deserialize_with = "duration")]
+    pub(super) max_time: Option<Duration>,
+    #[serde(deserialize_with = "pause")]
+    pub(super) think: Option<Duration>,
+    #[serde(deserialize_with = "duration")]
+    pub(super) max_first_token: Option<Duration>,
+    #[serde(deserialize_with = "number")]
+    pub(super) min_decode: Option<f64>,
 }

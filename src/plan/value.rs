@@ -46,6 +46,12 @@ pub fn parse_duration(typed: &str) -> Result<Duration> {
         })
 }
 
+/// The same, or none at all.
+pub fn parse_pause(typed: &str) -> Result<Duration> {
+    let is_zero = typed.trim().trim_end_matches(['m', 's']).parse() == Ok(0.0);
+    if is_zero { Ok(Duration::ZERO) } else { parse_duration(typed) }
+}
+
 fn parsed<'de, D: Deserializer<'de>, T>(
     from: D,
     parse: fn(&str) -> Result<T>,
@@ -59,6 +65,10 @@ pub fn count<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error
 
 pub fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
     parsed(from, parse_duration)
+}
+
+pub fn pause<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    parsed(from, parse_pause)
 }
 
 pub fn number<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {

@@ -84,7 +84,7 @@ pub fn with_flags(variant: Variant, flags: &PlanFlags) -> Variant {
     Variant {
         model: flags.model.clone().or(variant.model),
         dialect: flags.dialect.or(variant.dialect),
-        concurrency: flags.concurrency.map_or(variant.concurrency, usize::from),
+
         api_key_env: flags.access.api_key_env.clone().or(variant.api_key_env),
         ..variant
     }

@@ -31,7 +31,7 @@ impl ComparePlan {
     /// The visits that each side needs before the speeds can be judged, where ctxdive chooses.
     pub fn rounds_for_speeds(&self) -> usize {
         let judges_speed =
-            self.gates.is_empty() || self.gates.iter().any(|it| it.subject.is_speed());
+            self.gates.is_empty() || self.gates.iter().any(|it| it.subject.is_timed());
         if self.is_adaptive && judges_speed { LEAST_ROUNDS } else { 1 }
     }
 }
@@ -137,6 +137,7 @@ pub enum Aspect {
     ExtraBody,
     Concurrency,
     Telemetry,
+    Workload,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

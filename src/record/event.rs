@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::VisitId;
-use super::{Dialect, Failure, Sample, Sent, Step, Telemetry, Trial, TrialEnd};
+use super::{Dialect, Failure, Load, Sample, Sent, Step, Telemetry, Trial, TrialEnd};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
@@ -43,6 +43,14 @@ pub enum Event {
     TrialEnded {
         trial: Trial,
         end: TrialEnd,
+    },
+    /// The capacity trial is done with this many sessions.
+    CountEnded {
+        load: Load,
+        sessions: usize,
+    },
+    LoadEnded {
+        load: Load,
     },
     Note(Note),
     ServerExited(ServerExit),

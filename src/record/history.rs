@@ -1,11 +1,11 @@
 //! The journal folded into what analysis and the protocols read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use super::{
-    Entry, Event, Failure, FailureKind, Identity, Ladder, Note, Run, Sample, ServerExit, StageEdge,
-    Telemetry, Trial, TrialEnd, VisitId,
+    Entry, Event, Failure, FailureKind, Identity, Ladder, Load, Note, Run, Sample, ServerExit,
+    StageEdge, Telemetry, Trial, TrialEnd, VisitId,
 };
 
 #[derive(Clone, Debug)]
@@ -25,6 +25,9 @@ pub struct Visit {
     /// The requests of the cache patterns.
     pub probes: Vec<Sample>,
     pub trials: BTreeMap<Trial, TrialEnd>,
+    /// The requests of the stress trials, each as it ended.
+    pub errands: BTreeMap<Load, Vec<Sample>>,
+    pub ended_loads: BTreeSet<Load>,
     pub gpu_before: BTreeMap<usize, String>,
     pub gpu_after: BTreeMap<usize, String>,
     pub telemetry: Vec<Telemetry>,
@@ -61,11 +64,16 @@ impl Record {
                         .is_some_and(|probe| visit.trials.contains_key(&probe.trial))
                 };
                 visit.probes.retain(ended);
+                visit.errands.retain(|load, _| visit.ended_loads.contains(load));
             }
             Event::Server(identity) => visit.identity = Some(identity),
             Event::TrialEnded { trial, end } => drop(visit.trials.insert(trial, end)),
             Event::Sample(sample) if sample.probe.is_some() => visit.probes.push(*sample),
-            Event::Sample(sample) => visit.samples.push(*sample),
+            Event::Sample(sample) => match sample.errand {
+                Some(errand) => visit.errands.entry(errand.load).or_default().push(*sample),
+                None => visit.samples.push(*sample),
+            },
+            Event::LoadEnded { load } => drop(visit.ended_loads.insert(load)),
             Event::GpuSnapshot { stage, moment: StageEdge::Before, gpus } => {
                 visit.gpu_before.entry(stage).or_insert(gpus);
             }
@@ -93,7 +101,7 @@ impl Record {
             Event::LeftOut => (visit.is_left_out, visit.finished) = (true, true),
             Event::Telemetry(readings) => visit.telemetry.push(readings),
             Event::Launched { fallback, .. } => visit.fallback = fallback,
-            Event::Note(_) | Event::RequestStarted { .. } => {}
+            Event::Note(_) | Event::RequestStarted { .. } | Event::CountEnded { .. } => {}
         }
     }
 
@@ -106,8 +114,7 @@ impl Record {
 
     /// The requests that were answered as they should be.
     pub fn sample_count(&self) -> usize {
-        let samples =
-            self.visits.values().flat_map(|visit| visit.samples.iter().chain(&visit.probes));
+        let samples = self.visits.values().flat_map(Visit::requests);
         samples.filter_map(Sample::accepted).count()
     }
 
@@ -159,6 +166,15 @@ impl Record {
 }
 
 impl Visit {
+    /// Of every protocol.
+    pub fn requests(&self) -> impl Iterator<Item = &Sample> + Clone {
+        self.samples.iter().chain(&self.probes).chain(self.errands.values().flatten())
+    }
+
+    pub fn errands_of(&self, load: Load) -> &[Sample] {
+        self.errands.get(&load).map_or(&[], Vec::as_slice)
+    }
+
     pub fn abandoned_for(&self, kind: FailureKind) -> Option<&Failure> {
         self.abandoned.as_ref().filter(|failure| failure.kind == kind)
     }

@@ -6,12 +6,14 @@ use std::ops::RangeInclusive;
 use anyhow::{Result, ensure};
 
 use super::{
-    CachePlan, Command, ComparePlan, MAX_DEPTH, MOST_STREAMS, Plan, PlannedSide, TelemetrySource,
-    Variant,
+    CachePlan, Command, ComparePlan, MAX_DEPTH, MOST_STREAMS, Plan, PlannedSide, StressPlan,
+    TelemetrySource, Variant,
 };
 
 pub const MOST_ROUNDS: usize = 10_000;
 pub const MOST_STAGES: usize = 1024;
+/// In tokens. A shallower session has no room for turns.
+pub const LEAST_SESSION: u64 = 1024;
 const SECONDS: RangeInclusive<f64> = 1e-9..=366.0 * 24.0 * 3600.0;
 
 fn within<T: PartialOrd + Display>(name: &str, value: T, range: RangeInclusive<T>) -> Result<()> {
@@ -54,11 +56,16 @@ impl Plan {
         );
         self.variants.iter().try_for_each(Variant::check)?;
         self.cache.iter().try_for_each(CachePlan::check)?;
+        self.stress.iter().try_for_each(StressPlan::check)?;
+        for (&fewer, variant) in ladder.fewer_streams.iter().zip(self.variants.iter().cycle()) {
+            within("a count of streams", fewer, 1..=variant.concurrency - 1)?;
+        }
         let servers = self.variants.len();
         self.compare.iter().try_for_each(|compare| compare.check(self.rounds, servers))?;
         let is_whole = match self.command {
             Command::Run => servers == 1,
             Command::Cache => servers == 1 && self.cache.is_some(),
+            Command::Stress => servers == 1 && self.stress.is_some(),
             Command::Compare => self.compare.is_some(),
             Command::Sweep => self.sweep.as_ref().is_some_and(|it| it.settings.len() == servers),
         };
@@ -92,6 +99,21 @@ impl CachePlan {
         let mut lengths = self.depths.iter().chain(&self.suffix_lengths);
         lengths.try_for_each(|&tokens| within("a depth or a suffix", tokens, 0..=MAX_DEPTH))?;
         ensure!(self.trials().next().is_some(), "there are no patterns to run");
+        Ok(())
+    }
+}
+
+impl StressPlan {
+    fn check(&self) -> Result<()> {
+        within("the most sessions", self.max_sessions as u64, 1..=MOST_STREAMS)?;
+        within("the time for the search", self.max_time_s, SECONDS)?;
+        within("the pause between turns", self.think_s.unwrap_or(0.0), 0.0..=3600.0)?;
+        within("the limit on the first token", self.max_first_token_s, SECONDS)?;
+        within("the least decode rate", self.min_decode_tps, 0.0..=1e6)?;
+        self.depths.iter().try_for_each(|&tokens| {
+            within("a session's depth", tokens, LEAST_SESSION..=MAX_DEPTH)
+        })?;
+        ensure!(self.loads().next().is_some(), "there are no trials to run");
         Ok(())
     }
 }

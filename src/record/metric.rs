@@ -5,6 +5,8 @@ use clap::ValueEnum;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::StressTrial;
+
 /// In the order in which a comparison shows them.
 #[derive(
     Clone,
@@ -72,6 +74,17 @@ pub enum Metric {
     DeepestDepth,
     /// The share of right answers in the short control, filed under depth 0.
     ControlAnswers,
+    /// The most that hold.
+    Sessions,
+    /// These four beside a long, cold prompt.
+    LongestGapS,
+    DecodeKept,
+    NewcomerTtftS,
+    WarmTtftS,
+    /// From a hang-up until the server serves others as it did before.
+    FreedS,
+    /// Of an abandoned prompt, when it is sent again.
+    KeptTokens,
 }
 
 /// What a gate of `compare` names.
@@ -87,9 +100,38 @@ pub enum Subject {
     FirstToken,
     /// Decode, prefill and first token.
     Speed,
+    #[value(alias = "sessions")]
+    Capacity,
+    Interference,
+    Cancel,
 }
 
 impl Subject {
+    /// Between them they cover every other.
+    pub const ALL: [Self; 7] = [
+        Self::Speed,
+        Self::Reuse,
+        Self::Depth,
+        Self::Answers,
+        Self::Capacity,
+        Self::Interference,
+        Self::Cancel,
+    ];
+
+    pub fn trial(self) -> Option<StressTrial> {
+        match self {
+            Self::Capacity => Some(StressTrial::Capacity),
+            Self::Interference => Some(StressTrial::Interference),
+            Self::Cancel => Some(StressTrial::Cancel),
+            _ => None,
+        }
+    }
+
+    /// Whether its figures vary from one visit to the next, and so need an interval.
+    pub fn is_timed(self) -> bool {
+        self.is_speed() || matches!(self, Self::Interference | Self::Cancel)
+    }
+
     pub fn is_speed(self) -> bool {
         matches!(self, Self::Decode | Self::Prefill | Self::FirstToken | Self::Speed)
     }
@@ -105,6 +147,7 @@ pub enum Unit {
     Mib,
     Joules,
     Bytes,
+    Sessions,
 }
 
 impl Unit {
@@ -117,6 +160,7 @@ impl Unit {
             Self::Mib => "MiB",
             Self::Joules => "J",
             Self::Bytes => "bytes",
+            Self::Sessions => "sessions",
         }
     }
 }
@@ -161,6 +205,8 @@ pub struct Definition {
     pub scope: Scope,
     /// None for what never decides a comparison.
     pub subject: Option<Subject>,
+    /// None for the ladder's.
+    pub trial: Option<StressTrial>,
     /// Whether a comparison gives its change with an interval. Counts have rules of their own.
     pub has_interval: bool,
     /// Whether `[expect]` takes a limit for it.
@@ -179,9 +225,13 @@ impl Definition {
         Self {
             label,
             unit,
-            higher_is_better: matches!(unit, Unit::TokensPerSecond | Unit::Share(_)),
+            higher_is_better: matches!(
+                unit,
+                Unit::TokensPerSecond | Unit::Share(_) | Unit::Sessions
+            ),
             scope,
             subject: None,
+            trial: None,
             has_interval: false,
             has_limit: false,
             when_cold: None,
@@ -192,7 +242,12 @@ impl Definition {
     }
 
     fn judged_as(self, subject: Subject) -> Self {
-        Self { subject: Some(subject), has_interval: subject.is_speed(), ..self }
+        Self {
+            subject: Some(subject),
+            trial: subject.trial(),
+            has_interval: subject.is_timed(),
+            ..self
+        }
     }
 
     fn compared(self) -> Self {
@@ -225,6 +280,7 @@ impl Metric {
         use {Scope::*, Shown::*, Unit::*};
         let new = Definition::new;
         let rate = |label, scope| new(label, TokensPerSecond, scope);
+        let stress = |label, unit, subject| new(label, unit, Stage).judged_as(subject).limited();
         let stutters = WhereAbove(Self::GapLongestS, Self::GapMedianS, 10.0, 0.1);
         match self {
             Self::DecodeTps => rate("decode", Request)
@@ -335,6 +391,18 @@ impl Metric {
                 Definition { higher_is_better: true, ..new("deepest", Tokens, Visit) }
                     .judged_as(Subject::Depth)
             }
+            Self::Sessions => stress("sessions", Sessions, Subject::Capacity),
+            Self::LongestGapS => stress("frozen reply", Seconds, Subject::Interference),
+            Self::DecodeKept => stress("decode kept", Share("kept"), Subject::Interference),
+            Self::NewcomerTtftS => stress("newcomer's wait", Seconds, Subject::Interference),
+            Self::WarmTtftS => stress("warm session's wait", Seconds, Subject::Interference),
+            Self::FreedS => stress("wait after a hang-up", Seconds, Subject::Cancel),
+            // It depends on how far the prefill had come, so it decides no comparison.
+            Self::KeptTokens => Definition {
+                higher_is_better: true,
+                trial: Some(StressTrial::Cancel),
+                ..new("kept by a retry", Tokens, Stage).limited()
+            },
             Self::ControlAnswers => {
                 new("short answers", Share("right"), Visit).judged_as(Subject::Answers)
             }
@@ -353,8 +421,8 @@ impl Metric {
             .then(|| format!("{}_{}", if higher_is_better { "min" } else { "max" }, self.key()))
     }
 
-    pub fn is_speed(self) -> bool {
-        self.definition().subject.is_some_and(Subject::is_speed)
+    pub fn is_timed(self) -> bool {
+        self.definition().subject.is_some_and(Subject::is_timed)
     }
 }
 

@@ -11,6 +11,7 @@ mod observation;
 mod plan;
 mod request_times;
 mod sample;
+mod stress;
 mod sweep;
 mod telemetry;
 
@@ -25,5 +26,6 @@ pub use observation::*;
 pub use plan::*;
 pub use request_times::*;
 pub use sample::*;
+pub use stress::*;
 pub use sweep::*;
 pub use telemetry::*;

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CachePlan, ComparePlan, SweepPlan, TelemetryPlan};
+use super::{CachePlan, ComparePlan, StressPlan, SweepPlan, TelemetryPlan};
 
 /// Raise this, and add a migration, when a stored field changes its name or meaning.
 pub const FORMAT_VERSION: u32 = 1;
@@ -68,6 +68,9 @@ pub struct Plan {
     pub cache: Option<CachePlan>,
     pub compare: Option<ComparePlan>,
     pub sweep: Option<SweepPlan>,
+    /// Run in every round.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stress: Option<StressPlan>,
 }
 
 impl Plan {
@@ -79,6 +82,12 @@ impl Plan {
             }
             _ => self.rounds,
         }
+    }
+
+    /// The most requests that are ever under way at once.
+    pub fn most_at_once(&self) -> usize {
+        let streams = self.variants.iter().map(|variant| variant.concurrency);
+        streams.chain(self.stress.as_ref().map(|stress| stress.max_sessions)).max().unwrap_or(1)
     }
 
     /// In order. Every other round runs backwards, so that steady drift weighs on all variants alike.
@@ -98,6 +107,7 @@ pub enum Command {
     Cache,
     Compare,
     Sweep,
+    Stress,
 }
 
 /// One server to measure.
@@ -168,6 +178,7 @@ impl Command {
             Self::Cache => "cache.json",
             Self::Compare => "compare.json",
             Self::Sweep => "sweep.jsonl",
+            Self::Stress => "stress.json",
         }
     }
 }
@@ -211,6 +222,9 @@ pub struct Ladder {
     /// Every timed request starts from nothing, under a nonce of its own.
     pub cold: bool,
     pub recall: bool,
+    /// The counts of streams, below a variant's concurrency, that each stage measures as well.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fewer_streams: Vec<usize>,
 }
 
 impl Ladder {

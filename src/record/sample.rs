@@ -36,12 +36,27 @@ pub enum Role {
     Ping,
     /// A request of a cache pattern.
     Pattern,
+    /// A sample on only so many of the streams, from the one with this index on.
+    Fewer {
+        streams: usize,
+        first: usize,
+    },
+    /// A request of a stress trial.
+    Stress,
 }
 
 impl Role {
     /// Whether it asks for a reply of full length, whose speed counts.
     pub fn is_timed(self) -> bool {
-        matches!(self, Self::Climb | Self::Sample | Self::Recheck | Self::Control)
+        matches!(
+            self,
+            Self::Climb | Self::Sample | Self::Recheck | Self::Control | Self::Fewer { .. }
+        )
+    }
+
+    /// Whether it leaves the ladder's streams at the depth of its prompt.
+    pub fn is_on_the_ladder(self) -> bool {
+        !matches!(self, Self::Ping | Self::Control | Self::Fewer { .. })
     }
 }
 
@@ -98,6 +113,8 @@ pub struct Sample {
     pub correct: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<super::Probe>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub errand: Option<super::Errand>,
     /// The same step on the other streams, sent at the same moment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub peers: Vec<Sample>,
@@ -188,6 +205,9 @@ pub struct Overlap {
     pub tokens: u64,
 }
 
+/// The finish reason of a reply that ctxdive did not wait for.
+pub const HUNG_UP: &str = "hung_up";
+
 impl Reply {
     pub fn hit_length_limit(&self) -> bool {
         self.finish_reason.as_deref() == Some("length")
@@ -236,6 +256,9 @@ pub struct Gaps {
     pub median_s: f64,
     pub p99_s: f64,
     pub longest_s: f64,
+    /// When the longest began.
+    #[serde(default)]
+    pub longest_from_s: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -272,6 +295,8 @@ pub enum FailureKind {
     /// The connection failed, but nothing shows that the server died.
     Disconnected,
     EmptyReply,
+    /// ctxdive did, on purpose.
+    HungUp,
     /// The server has several, which makes this a mistake of usage.
     ModelNotChosen,
     /// Its build or model is not the one that the earlier samples came from.

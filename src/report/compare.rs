@@ -47,7 +47,7 @@ fn tables(result: &Comparison, all: &[Change]) -> Vec<Table> {
     };
     let is_count = |row: &Change| !row.metric.definition().has_interval;
     let is_same = |row: &Change| row.word == Word::Same && row.not_comparable.is_none();
-    let is_cost = |row: &Change| !is_count(row) && !row.metric.is_speed();
+    let is_cost = |row: &Change| !is_count(row) && !row.metric.is_timed();
     let counts = |rows: &[_]| table_of_counts(rows, names);
     let measurements = |rows: &[_]| table_of_measurements(rows, names, result.tolerance);
     let open =
@@ -60,12 +60,12 @@ fn tables(result: &Comparison, all: &[Change]) -> Vec<Table> {
 
     let mut tables = vec![
         open("Counts", counts(&rows(&|row| is_count(row) && !is_same(row)))),
-        open("Speed", measurements(&rows(&|row| row.metric.is_speed() && !is_same(row)))),
+        open("Speed", measurements(&rows(&|row| row.metric.is_timed() && !is_same(row)))),
         open("Other", measurements(&rows(&|row| is_cost(row) && has_changed(row)))),
         folded(
             "speed",
             "The same",
-            measurements(&rows(&|row| row.metric.is_speed() && is_same(row))),
+            measurements(&rows(&|row| row.metric.is_timed() && is_same(row))),
         ),
         folded("count", "The same", counts(&rows(&|row| is_count(row) && is_same(row)))),
         folded(
@@ -109,7 +109,8 @@ fn subject(result: &Comparison, at: usize, side: &Side) -> String {
         }
         _ if result.sides.iter().any(|side| side.launch.is_empty()) => {
             format!(
-                "{name}: no difference seen in build or model; a running server's flags cannot be seen"
+                "{name}: no difference seen in build or model; a running server's flags cannot be \
+                 seen"
             )
         }
         _ => format!("{name}: no difference seen in build, model or settings"),

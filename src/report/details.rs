@@ -118,6 +118,11 @@ fn reproducing_command(run: &Run) -> String {
     let (plan, ladder) = (&run.plan, &run.plan.ladder);
     let targets = match &plan.cache {
         Some(cache) if !plan.climbs => cache.depths.iter().map(|&depth| Some(depth)).collect(),
+        _ if !plan.climbs
+            && let Some(stress) = &plan.stress =>
+        {
+            stress.depths.iter().map(|&depth| Some(depth)).collect()
+        }
         _ => ladder.targets.iter().map(|target| target.tokens()).collect::<Vec<_>>(),
     };
     // `128k` would be read back as 131,072, although people also say it of 128,000.

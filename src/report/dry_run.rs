@@ -5,8 +5,8 @@ use serde_json::json;
 use super::output::Deliverable;
 use super::page::{Page, Table};
 use crate::record::{
-    CachePlan, LEAST_PAIRS, MOST_PAIRS, Pattern, Plan, PlannedSide, SAMPLE_TOKENS, Target, Trial,
-    Variant,
+    CachePlan, LEAST_PAIRS, Load, MOST_PAIRS, Pattern, Plan, PlannedSide, SAMPLE_TOKENS,
+    StressPlan, StressTrial, Target, Trial, Variant,
 };
 use crate::text::{counted, grouped, shell_line, short_depth, short_target};
 
@@ -29,6 +29,7 @@ struct Spend {
 struct Costs {
     stages: Vec<Spend>,
     trials: Vec<Spend>,
+    loads: Vec<Spend>,
 }
 
 impl Costs {
@@ -38,6 +39,11 @@ impl Costs {
         Self {
             stages: if plan.climbs { stage_costs(plan) } else { Vec::new() },
             trials: trials.unwrap_or_default(),
+            loads: plan
+                .stress
+                .iter()
+                .flat_map(|stress| stress.loads().map(|load| load_cost(stress, load)))
+                .collect(),
         }
     }
 
@@ -49,7 +55,7 @@ impl Costs {
         of: fn(&Spend) -> Option<u64>,
     ) -> u64 {
         let sum = |costs: &[Spend]| costs.iter().filter_map(of).sum::<u64>();
-        let visit = warm_up + server.concurrency as u64 * sum(&self.stages);
+        let visit = warm_up + server.concurrency as u64 * sum(&self.stages) + sum(&self.loads);
         visit.saturating_mul(rounds as u64).saturating_add(sum(&self.trials))
     }
 
@@ -111,6 +117,13 @@ pub fn of(plan: &Plan) -> Deliverable {
             format!("The ladder is climbed {}.", counted(climbs, "time")),
         ),
         table("pattern", &costs.trials, "Once for each server.".into()),
+        table(
+            "trial",
+            &costs.loads,
+            "Capacity takes this much if the server holds --max-sessions, and less if it holds \
+             fewer."
+                .into(),
+        ),
     ];
     let page = Page {
         verdict: format!(
@@ -160,6 +173,11 @@ fn stage_costs(plan: &Plan) -> Vec<Spend> {
         let is_first_deep = depth < 4096 && top > Some(4096);
         let approach = top.filter(|_| is_first_deep).map_or(0, |top| (top / 4).max(4096));
         let new = top.map(|top| top - std::mem::replace(&mut depth, top));
+        // Spread over all streams, by which the stage is multiplied.
+        let most = plan.variants.iter().map(|it| it.concurrency).max().unwrap_or(1);
+        let fewer = (ladder.fewer_streams.iter().sum::<usize>() * (ladder.samples - 1).max(1))
+            .div_ceil(most) as u64;
+        let approach = approach + fewer * top.unwrap_or(0);
         Spend {
             name: short_target(target.tokens()),
             input: timed.map(|tokens| tokens + approach),
@@ -167,7 +185,7 @@ fn stage_costs(plan: &Plan) -> Vec<Spend> {
                 .filter(|&top| ladder.recall && top > 1500)
                 .map_or(0, |top| RECALL_QUESTIONS * top),
             prefill: if ladder.cold { timed } else { new },
-            output: Some(samples * ladder.output_tokens),
+            output: Some((samples + fewer) * ladder.output_tokens),
         }
     };
     ladder.targets.iter().enumerate().map(cost).collect()
@@ -207,4 +225,25 @@ fn trial_costs(plan: &CachePlan, samples: u64) -> Vec<Spend> {
         }
     };
     plan.trials().map(cost).collect()
+}
+
+fn load_cost(plan: &StressPlan, Load { depth, trial }: Load) -> Spend {
+    // The means of an agent's turn. Doubling the count gives each session about five in all.
+    const TURNS: u64 = 5;
+    let (new, reply) = (1300.min(depth / 10), 350);
+    let sessions = plan.max_sessions as u64;
+    let (requests, prefill, output) = match trial {
+        StressTrial::Capacity => {
+            (sessions * (4 + TURNS), sessions * (depth + TURNS * new), sessions * TURNS * reply)
+        }
+        StressTrial::Interference => (4, 2 * depth, depth / 16),
+        StressTrial::Cancel => (3, 3 * depth / 2, 0),
+    };
+    Spend {
+        name: format!("{trial} at {}", short_depth(depth)),
+        input: Some(requests * depth),
+        recall_input: 0,
+        prefill: Some(prefill),
+        output: Some(output),
+    }
 }

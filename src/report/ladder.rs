@@ -8,7 +8,7 @@ use crate::judge::findings::Written;
 use crate::judge::ladder::Row;
 use crate::judge::run::RunResult;
 use crate::measure::ladder::Status;
-use crate::measure::usage::Usage;
+
 use crate::prompt::Style;
 use crate::record::{Metric, Record, Reuse};
 use crate::text::{grouped, short_target, word};
@@ -31,7 +31,11 @@ pub fn page(record: &Record, result: &RunResult) -> Page {
     Page {
         verdict: run_headline(result.summary.as_ref()),
         subjects: Vec::from_iter(server.map(page::describe)),
-        tables: Vec::from_iter(server.map(|_| table(&result.rows, &label, &plan.ladder.corpus))),
+        tables: server
+            .map(|_| table(&result.rows, &label, &plan.ladder.corpus))
+            .into_iter()
+            .chain(by_streams(&result.rows, &label))
+            .collect(),
         findings: said_once(labelled),
     }
 }
@@ -47,12 +51,38 @@ fn table(rows: &[Row], label: &dyn Fn(&Row) -> String, corpus: &str) -> Table {
         let recall = row.recall.filter(|recall| recall.count(None) < 3)?;
         Some(format!("{}/{}", recall.count(Some(true)), 3 - recall.count(None)))
     });
-    table.add("GPU", "peak", rows, |row| gpu(row.usage.as_ref()?));
+    table.add("GPU", "peak", rows, |row| page::gpu_peak(row.usage.as_ref()?));
     if rows.iter().any(|row| get(row, Metric::DraftAcceptRate).is_some()) {
         table.notes.push(drafts_note(corpus, rows.iter().any(|row| row.has(Kind::Looping))));
     }
     columns::explain(&mut table, rows, get);
     table
+}
+
+/// Each count of streams at each depth.
+fn by_streams(rows: &[Row], label: &dyn Fn(&Row) -> String) -> Option<Table> {
+    let cells: Vec<_> =
+        rows.iter().flat_map(|row| row.by_streams.iter().map(move |it| (row, it))).collect();
+    let mut table = Table { title: "By the number of streams at once".into(), ..Table::default() };
+    table.add("target", "", &cells, |(row, _)| Some(label(row))).then_some(())?;
+    table.add("streams", "", &cells, |(_, it)| Some(it.streams.to_string()));
+    let is_shown = |metric| {
+        [
+            Metric::DecodeTps,
+            Metric::TotalDecodeTps,
+            Metric::PrefillTps,
+            Metric::ColdPrefillTps,
+            Metric::TtftS,
+            Metric::ColdTtftS,
+            Metric::GapLongestS,
+        ]
+        .contains(&metric)
+    };
+    columns::add(&mut table, &cells, is_shown, |(_, it), metric| it.measurements.get(metric));
+    // The table above has explained the columns.
+    table.notes.clear();
+    table.explain_marks();
+    Some(table)
 }
 
 pub fn drafts_note(corpus: &str, loops: bool) -> String {
@@ -84,11 +114,4 @@ fn reused(row: &Row) -> Option<String> {
         row.cache_n.map(grouped).or_else(|| in_words().map(str::to_owned))?,
         row.sources.reuse,
     ))
-}
-
-/// Peaks, since a snapshot between stages misses the load.
-fn gpu(usage: &Usage) -> Option<String> {
-    let memory = usage.peak_gpu_memory_mib.map(|mib| format!("{:.1} GiB", mib / 1024.0));
-    let power = usage.peak_power_w.map(|watts| format!("{watts:.0} W"));
-    [memory, power].into_iter().flatten().reduce(|memory, power| format!("{memory} {power}"))
 }

@@ -129,8 +129,9 @@ impl<'a> Kinds<'a> {
                 self.sweeps.findings.extend(unfinished.map(|said| (name.to_owned(), said)));
                 self.sweeps.add_details(name, details::of(record));
             }
-            Judged::Compare(comparison) => {
-                self.add_rows(name, serde_json::to_value(&comparison.changes)?);
+            Judged::Compare(_) | Judged::Stress(_) => {
+                let mut data = report.data()?.value;
+                self.add_rows(name, data.get_mut("changes").map(Value::take).unwrap_or(data));
                 let mut section = report.section();
                 section.page.subjects.insert(0, name.to_owned());
                 self.alone.push(section);

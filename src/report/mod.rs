@@ -18,6 +18,7 @@ mod privacy;
 pub mod progress;
 #[cfg(test)]
 mod schemas;
+mod stress;
 mod sweep;
 mod terminal;
 

@@ -1,6 +1,7 @@
 //! A result in words and cells, which each format then draws in its own way.
 
 use crate::judge::findings::Written;
+use crate::measure::usage::Usage;
 use crate::record::{Identity, Source};
 use crate::text::grouped;
 
@@ -140,4 +141,11 @@ pub fn describe(server: &Identity) -> String {
 
 pub fn marked(text: String, source: Option<Source>) -> String {
     if source == Some(Source::Inferred) { format!("~{text}") } else { text }
+}
+
+/// Peaks, since a snapshot between stages misses the load.
+pub fn gpu_peak(usage: &Usage) -> Option<String> {
+    let memory = usage.peak_gpu_memory_mib.map(|mib| format!("{:.1} GiB", mib / 1024.0));
+    let power = usage.peak_power_w.map(|watts| format!("{watts:.0} W"));
+    [memory, power].into_iter().flatten().reduce(|memory, power| format!("{memory} {power}"))
 }

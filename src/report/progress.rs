@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::page;
+use super::words::stress::gave_out;
 use crate::measure::rates;
 use crate::measure::statistics::median;
-use crate::record::{Entry, Event, Record, Role, Sample, Step, Visit, VisitId};
+use crate::measure::stress::Search;
+use crate::record::{Duty, Entry, Event, Record, Role, Sample, Step, Visit, VisitId};
 use crate::server::Progress;
-use crate::text::{duration, figure, grouped, printable, short_target, word};
+use crate::text::{counted, duration, figure, grouped, printable, short_target, word};
 use crate::waiting::{self, Wait};
 
 /// Off a terminal, a long prefill gets a plain line this often.
@@ -103,27 +105,45 @@ impl Display {
                 state.pace = seconds
                     .map(|seconds| sample.new_tokens() as f64 / seconds.value)
                     .or(state.pace);
-                let name = match &sample.probe {
-                    Some(probe) => format!("{:>15}", probe.trial.pattern.to_string()),
-                    None => label(record, &sample.step),
+                let name = match (&sample.probe, sample.errand) {
+                    (Some(probe), _) => format!("{:>15}", probe.trial.pattern.to_string()),
+                    (_, Some(errand)) => format!("{:>15}", errand.load.trial.to_string()),
+                    _ => label(record, &sample.step),
                 };
-                if sample.step.stage.is_some() || sample.probe.is_some() {
+                let is_long = sample.errand.is_some_and(|it| {
+                    matches!(
+                        it.duty,
+                        Duty::Fill { .. } | Duty::Long | Duty::Abandoned | Duty::Retry
+                    )
+                });
+                if sample.step.stage.is_some() || sample.probe.is_some() || is_long {
                     let side = &plan.variants[entry.visit.variant].name;
                     let side = record.visit(entry.visit).takes_turns.then(|| format!("{side}: "));
                     self.line(&format!("{name}  {}{}", side.unwrap_or_default(), outcome(sample)));
                 }
             }
+            &Event::CountEnded { load, sessions } => {
+                let said = plan.stress.as_ref().and_then(|stress| {
+                    Some(gave_out(
+                        stress,
+                        Search::of(stress, record.visit(entry.visit), load).level(sessions)?,
+                    ))
+                });
+                said.inspect(|said| {
+                    self.line(&format!("{:>15}  {said}", counted(sessions, "session")))
+                });
+            }
             _ => {}
         }
     }
 
-    /// Only notes the figures: drawing waits for the next tick, off the path of the tokens.
+    /// Only notes the figures: drawing waits for the next tick.
     pub fn on_progress(&self, progress: Progress) {
         let State { request: Some(request), pace, .. } = &mut *self.state.borrow_mut() else {
             return;
         };
         match progress {
-            Progress::Prefill { done, total } => {
+            Progress::Prefill { done, total } if done > request.done || !request.reported => {
                 if done > request.done + 128 {
                     *pace =
                         Some((done - request.done) as f64 / request.since.elapsed().as_secs_f64());
@@ -131,7 +151,8 @@ impl Display {
                 *request =
                     InFlight { total, done, since: Instant::now(), reported: true, ..*request };
             }
-            Progress::Decode => request.decoding = true,
+            Progress::Decode { .. } => request.decoding = true,
+            _ => {}
         }
     }
 
@@ -212,6 +233,7 @@ fn label(record: &Record, step: &Step) -> String {
     let role = match step.role {
         Role::WarmUp => "warm-up".into(),
         Role::Recall(_) => "recall".into(),
+        Role::Fewer { .. } => "sample".into(),
         other => word(other),
     };
     format!("{:>6} {role:>8}", target.unwrap_or_default())

@@ -6,7 +6,7 @@ use serde_json::to_value;
 use super::data::Data;
 use super::document::Section;
 use super::page::Page;
-use super::{cache, compare, details, figures, ladder, sweep};
+use super::{cache, compare, details, figures, ladder, stress, sweep};
 use crate::judge::Judged;
 use crate::record::Record;
 
@@ -27,6 +27,7 @@ impl<'a> Report<'a> {
             Judged::Cache(cache) => to_value(&cache.rows),
             Judged::Compare(comparison) => to_value(comparison),
             Judged::Sweep(sweep) => to_value(&sweep.rows),
+            Judged::Stress(stress) => to_value(&stress.rows),
         };
         Ok(Data { value: value?, in_lines: matches!(self.judged, Judged::Sweep(_)) })
     }
@@ -37,6 +38,7 @@ impl<'a> Report<'a> {
             Judged::Cache(result) => cache::page(self.record, result),
             Judged::Compare(comparison) => compare::page(comparison),
             Judged::Sweep(result) => sweep::of_record(self.record, result),
+            Judged::Stress(result) => stress::page(self.record, result),
         }
     }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 
 use crate::judge::compare::Comparison;
-use crate::judge::{cache, ladder};
+use crate::judge::{cache, ladder, stress};
 use crate::measure::curve::CurveRow;
 
 use crate::judge::sweep::SweepRow;
@@ -30,6 +30,7 @@ fn schemas_are_current() {
         ("journal", schema::<Entry>("A line of journal.jsonl")),
         ("stages", schema::<Vec<ladder::Row>>("stages.json")),
         ("cache", schema::<Vec<cache::PatternRow>>("cache.json")),
+        ("stress", schema::<Vec<stress::Row>>("stress.json")),
         ("compare", schema::<Comparison>("compare.json")),
         ("sweep", schema::<SweepRow>("A line of sweep.jsonl")),
         ("report", schema::<Vec<CurveRow>>("Ladders and imports in ctxdive report --format json")),

@@ -91,7 +91,7 @@ fn table(ranking: &Ranking, group: &Contest) -> Table {
         });
     }
     let is_beside =
-        |metric: Metric| metric.is_speed() && ![Metric::DecodeTps, group.by].contains(&metric);
+        |metric: Metric| metric.is_timed() && ![Metric::DecodeTps, group.by].contains(&metric);
     columns::add(&mut table, &shown, is_beside, figure_of);
     // The last table's legend speaks for all.
     table.notes.clear();

@@ -1,9 +1,8 @@
 //! One server, for the length of a visit.
 
 use std::rc::Rc;
-use std::time::Instant;
 
-use chrono::{DateTime, Utc};
+use super::call::{Call, Exchange, Patience};
 
 use super::endpoint::Endpoint;
 use super::http::Http;
@@ -11,11 +10,9 @@ use super::output::Output;
 use super::product::{self, SlotAction, Slots};
 use super::recognise;
 use super::request::{Rendered, Request};
-use super::stream::{self, Patience, Progress};
+
 use super::wire::{self, Body, Recipient};
-use crate::record::{
-    Dialect, Failure, FailureKind, Identity, Note, Reply, Requests, Retry, Variant,
-};
+use crate::record::{Dialect, Failure, FailureKind, Identity, Note, Reply, Requests, Variant};
 
 #[derive(Clone)]
 pub struct Server {
@@ -23,14 +20,6 @@ pub struct Server {
     other_models: Option<String>,
     slots: Option<Rc<Slots>>,
     counts_exactly: bool,
-}
-
-pub struct Exchange {
-    pub started_at: DateTime<Utc>,
-    /// Of the last try alone.
-    pub wall_s: f64,
-    pub retries: Vec<Retry>,
-    pub result: Result<(Reply, Output), Failure>,
 }
 
 impl Server {
@@ -74,6 +63,13 @@ impl Server {
     /// Whether what other clients left on the server may slow our requests.
     pub async fn company(&self) -> Option<Note> {
         self.slots.as_ref()?.company(&self.endpoint).await
+    }
+
+    /// Keeps what our earlier requests left there from crowding the next ones.
+    pub async fn clear_own(&self) {
+        if let Some(slots) = &self.slots {
+            slots.clear_own(&self.endpoint).await;
+        }
     }
 
     /// Clears away what a later visit could not.
@@ -152,51 +148,30 @@ impl Server {
 
     /// With no other request of ours running, whatever else the server does is someone else's, and
     /// what its counters gain can be ours.
-    pub async fn generate_alone(
-        &self,
-        request: &Request,
-        patience: Patience,
-        watch: &dyn Fn(Progress),
-    ) -> Exchange {
+    pub async fn alone(&self, sending: impl Future<Output = Vec<Exchange>>) -> Vec<Exchange> {
         let was_busy = product::is_busy(&self.endpoint).await;
         let meters = product::read_meters(&self.endpoint).await;
-        let mut exchange = self.generate(request, patience, watch).await;
-        if let Ok((reply, _)) = &mut exchange.result {
+        let mut exchanges = sending.await;
+        if let [Exchange { result: Ok((reply, _)), .. }] = &mut exchanges[..] {
             reply.shared = was_busy;
             if let Some(meters) = meters {
                 meters.complete(&self.endpoint.http, reply).await;
             }
         }
-        exchange
+        exchanges
     }
 
-    pub async fn generate(
-        &self,
-        request: &Request,
-        patience: Patience,
-        watch: &dyn Fn(Progress),
-    ) -> Exchange {
-        let (http, body) = (&self.endpoint.http, self.body(request));
-        let (url, body) = (http.url(body.path), self.endpoint.recipient.seal(body));
-
-        let (mut began, mut retries) = (Instant::now(), Vec::new());
-        let result = match http.open(url, Some(&body), patience.prefill, &mut retries).await {
-            Ok(opened) => {
-                began = opened.sent;
-                stream::read(&self.endpoint, request.max_tokens, opened, patience, watch).await
-            }
-            Err(mut failure) => {
-                let others =
-                    self.other_models.as_ref().filter(|_| failure.http_status == Some(404));
-                failure
-                    .message
-                    .extend(others.map(|lines| format!("; the server lists these models:{lines}")));
-                Err(failure)
-            }
-        };
-        let (wall, ended_at) = (began.elapsed(), Utc::now());
-
-        Exchange { started_at: ended_at - wall, wall_s: wall.as_secs_f64(), retries, result }
+    pub fn call(&self, request: &Request, patience: Patience) -> Call {
+        let (http, body) = (self.endpoint.http.clone(), self.body(request));
+        Call {
+            url: http.url(body.path),
+            body: self.endpoint.recipient.seal(body).to_string().into(),
+            http,
+            dialect: self.dialect(),
+            max_tokens: request.max_tokens,
+            patience,
+            other_models: self.other_models.clone(),
+        }
     }
 
     /// Stops sending an optional field that `failure` may be about. False if there is none left.

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
 use reqwest::{Body, Certificate, Client, Response, Url, redirect};
@@ -35,6 +36,10 @@ pub struct Http {
     /// How long anything but a generation may take.
     patience: Duration,
     loading_patience: Duration,
+    /// After a 429 or 503.
+    most_retries: usize,
+    /// Whether anyone waits for its answers, and should be told of a slow one.
+    is_awaited: bool,
 }
 
 /// A response with a status of success, its body still to come.
@@ -78,7 +83,24 @@ impl Http {
         let client = builder.build().map_err(|error| Failure::other(causes(error)))?;
         let [patience, loading_patience] =
             [SIDE_CALL_PATIENCE, LOADING_PATIENCE].map(|usual| time_out.unwrap_or(usual));
-        Ok(Self { client, root, redactor, patience, loading_patience })
+        Ok(Self {
+            client,
+            root,
+            redactor,
+            patience,
+            loading_patience,
+            most_retries: MAX_RETRIES,
+            is_awaited: true,
+        })
+    }
+
+    pub fn in_the_background(self) -> Self {
+        Self { is_awaited: false, ..self }
+    }
+
+    /// Where being turned away is the result.
+    pub fn without_retries(self) -> Self {
+        Self { most_retries: 0, ..self }
     }
 
     /// For calls that may make the server load a model first.
@@ -113,13 +135,13 @@ impl Http {
     pub async fn open(
         &self,
         url: Url,
-        body: Option<&Value>,
+        body: Option<Bytes>,
         patience: Duration,
         retries: &mut Vec<Retry>,
     ) -> Result<Opened, Failure> {
         let mut loading = None;
         loop {
-            let Opened { response, sent } = timeout(patience, self.send(url.clone(), body))
+            let Opened { response, sent } = timeout(patience, self.send(url.clone(), body.clone()))
                 .await
                 .map_err(|_| stalled(patience))??;
             let status = response.status();
@@ -151,7 +173,7 @@ impl Http {
                 sleep(LOADING_POLL).await;
                 continue;
             }
-            if !matches!(status.as_u16(), 429 | 503) || retries.len() >= MAX_RETRIES {
+            if !matches!(status.as_u16(), 429 | 503) || retries.len() >= self.most_retries {
                 return Err(failure);
             }
             let wait = asked_wait
@@ -174,12 +196,12 @@ impl Http {
         Failure { message, ..failure }
     }
 
-    async fn send(&self, url: Url, body: Option<&Value>) -> Result<Opened, Failure> {
+    async fn send(&self, url: Url, body: Option<Bytes>) -> Result<Opened, Failure> {
         let first_polled = Arc::new(OnceLock::new());
         let request = match body {
             None => self.client.get(url),
-            Some(body) => {
-                let (bytes, stamp) = (body.to_string(), first_polled.clone());
+            Some(bytes) => {
+                let stamp = first_polled.clone();
                 let request = self.client.post(url).header(CONTENT_TYPE, "application/json");
                 request.header(CONTENT_LENGTH, bytes.len()).body(Body::wrap_stream(
                     futures_util::stream::once(async move {
@@ -244,12 +266,14 @@ impl Http {
         body: Option<&Value>,
     ) -> Result<(HeaderMap, Vec<u8>), Failure> {
         let _wait = self.begin_waiting(&url);
+        let body = body.map(|body| body.to_string().into());
         let Opened { response, .. } = self.open(url, body, self.patience, &mut Vec::new()).await?;
         Ok((response.headers().clone(), self.read(response).await?))
     }
 
-    fn begin_waiting(&self, url: &Url) -> impl Drop + use<> {
-        waiting::begin(format!("the server to answer {}", self.clean(url.path())))
+    fn begin_waiting(&self, url: &Url) -> Option<Arc<waiting::Wait>> {
+        self.is_awaited
+            .then(|| waiting::begin(format!("the server to answer {}", self.clean(url.path()))))
     }
 
     /// What a POST to a path that this server may not have says, or nothing.

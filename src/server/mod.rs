@@ -1,5 +1,6 @@
 //! Talks to an LLM server. A request gives one reply or one typed failure.
 
+mod call;
 mod client;
 mod endpoint;
 mod http;
@@ -12,10 +13,10 @@ mod product;
 mod recognise;
 mod refusal;
 mod request;
-mod stream;
 mod wire;
 
-pub use client::{Exchange, Server};
+pub use call::{Call, Exchange, Line, Patience, Progress};
+pub use client::Server;
 pub use http::{Http, is_loopback};
 pub use message::{Message, Said, Tool};
 pub use open_files::make_room_for;
@@ -23,4 +24,3 @@ pub use output::Output;
 pub use product::SlotAction;
 pub use recognise::is_self_hosted;
 pub use request::{Isolation, Rendered, Request, Seat};
-pub use stream::{Patience, Progress};

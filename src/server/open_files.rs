@@ -14,7 +14,7 @@ pub fn make_room_for(streams: usize) -> Result<()> {
     anyhow::ensure!(
         streams == 1 || hard >= needed,
         "{streams} streams need {needed} open files, and this system allows {hard}; lower \
-         --concurrency, or raise `ulimit -Hn`"
+         --concurrency or --max-sessions, or raise `ulimit -Hn`"
     );
     Ok(setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(2 * needed)), hard)?)
 }

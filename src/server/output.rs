@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::message::{Message, Said};
 
-use crate::record::{ClientClock, Gaps};
+use crate::record::{ClientClock, Gaps, Stretch};
 
 /// Text that spans less than this was most likely held back and sent at once.
 const BURST_SECONDS: f64 = 0.01;
@@ -68,6 +68,23 @@ impl Output {
         times.next().zip(times.next_back())
     }
 
+    /// What came in this span. A gap counts whole if any of it lies there.
+    pub fn stretch(&self, start: f64, end: f64) -> Option<Stretch> {
+        let (start, end) =
+            (start.max(self.pieces.first()?.seconds), end.min(self.pieces.last()?.seconds));
+        let seconds = Some(end - start).filter(|&seconds| seconds > 0.0)?;
+        let [from, to] =
+            [start, end].map(|at| self.pieces.partition_point(|it| it.seconds <= at) - 1);
+        let around = self.pieces.get(from..self.pieces.len().min(to + 2))?;
+        let gaps = around.array_windows().map(|[before, next]| next.seconds - before.seconds);
+        Some(Stretch {
+            seconds,
+            chunks: (to - from) as u64,
+            bytes: (self.pieces[to].bytes - self.pieces[from].bytes) as u64,
+            longest_gap_s: gaps.reduce(f64::max)?,
+        })
+    }
+
     pub fn chunks(&self) -> usize {
         self.pieces.len()
     }
@@ -117,13 +134,13 @@ impl Output {
     fn gaps_after(&self, start: f64) -> Option<Gaps> {
         let pairs = self.pieces.array_windows().filter(|[before, _]| before.seconds >= start);
         let mut gaps: Vec<_> = pairs
-            .map(|[before, next]| next.seconds - before.seconds)
-            .filter(|&gap| gap > 0.0)
+            .map(|[before, next]| (next.seconds - before.seconds, before.seconds))
+            .filter(|&(gap, _)| gap > 0.0)
             .collect();
-        gaps.sort_by(f64::total_cmp);
-        let longest_s = *gaps.last()?;
-        let rank = |percent: usize| gaps[(gaps.len() * percent).div_ceil(100) - 1];
-        Some(Gaps { median_s: rank(50), p99_s: rank(99), longest_s })
+        gaps.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let &(longest_s, from) = gaps.last()?;
+        let rank = |percent: usize| gaps[(gaps.len() * percent).div_ceil(100) - 1].0;
+        Some(Gaps { median_s: rank(50), p99_s: rank(99), longest_s, longest_from_s: Some(from) })
     }
 
     /// The first piece, or the last of several that a gateway held back and then sent in a rush.

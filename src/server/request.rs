@@ -33,6 +33,8 @@ pub struct Request {
     /// Asks for the ids of the generated tokens, where the server gives them.
     pub wants_token_ids: bool,
     pub wants_probabilities: bool,
+    /// As ordinary clients' are. A server that reports progress notices a hang-up sooner.
+    pub is_silent_in_prefill: bool,
 }
 
 /// What another client's request has besides its messages.

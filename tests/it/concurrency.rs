@@ -55,3 +55,43 @@ fn streams_keep_their_prefixes_in_default_slots_and_share_one_prefill_rate() {
     let computed = figure("prefill_tps", "max") * figure("ttft_s", "min");
     assert_within(&computed.into(), 2040.0..=2056.0);
 }
+
+#[test]
+fn a_list_of_counts_climbs_once_and_measures_each_at_each_depth() {
+    let server = Running::start(&llama(9222, Model::Dense, "-c 36864 -np 3 --metrics"), &[]);
+    let flags =
+        "--concurrency 3,1,2 --targets 3000,6000 --samples 2 --output-tokens 96 --no-recall";
+    let ran = Case::new()
+        .run(&format!("run {} {flags}", server.url))
+        .exits(0)
+        .says("By the number of streams");
+    for row in ran.stages() {
+        let counts = row["by_streams"].as_array().unwrap();
+        assert_eq!(column(counts, "streams"), json!([1, 2, 3]));
+        for count in counts {
+            let value = |metric| {
+                count["measurements"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .find(|it| it["metric"] == metric)
+                    .unwrap()["values"][0]
+                    .as_f64()
+                    .unwrap()
+            };
+            assert_within(
+                &(value("total_decode_tps") / value("decode_tps")
+                    - count["streams"].as_f64().unwrap())
+                .into(),
+                -1e-9..=1e-9,
+            );
+            assert_eq!(value("prefill_tokens"), 512.0);
+        }
+    }
+    assert_within(&server.tokens_prefilled().into(), 18_000.0..=23_500.0);
+    assert!(
+        std::fs::read_to_string(ran.folder.join("report.html"))
+            .unwrap()
+            .contains("Decode by streams")
+    );
+}

@@ -22,6 +22,7 @@ mod released;
 mod report;
 mod rig;
 mod secrets;
+mod stress;
 mod survival;
 mod sweep;
 mod telemetry;

@@ -35,6 +35,13 @@ fn assert_valid(schema: &str, values: &[Value]) {
     }
 }
 
+#[test]
+fn a_stress_test_draws_its_sessions() {
+    let case = Case::launching(&llama(9222, Model::Dense, "-c 8192 -np 2"));
+    let ran = case.run("stress --targets 2k --think 0 --max-sessions 2 --min-decode 0").exits(0);
+    check_result(&case, &ran, "stress.json", &["Capacity at 2k", "Interference at 2k"]);
+}
+
 /// What every command promises of its result.
 fn check_result(case: &Case, ran: &Ran, own_file: &str, titles: &[&str]) {
     let folder = &ran.folder;

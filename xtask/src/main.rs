@@ -20,9 +20,7 @@ Usage: cargo xtask COMMAND
   test [--all-servers] [CARGO ARGS] Install the servers and models that the tests need, and run \
                      them;
                                     --all-servers adds vLLM and mlx-lm (about 7 GB)
-  bench [PART...]                   Measure the table of docs/benchmarks.md; the parts are start,
-                                    prompts, streams, report, replay, agreement, job, perf-sim,
-                                    verdict, verdict-tokens, same, slowdown, sweep and close-sweep
+  bench [PART...]                   Measure the tables of docs/benchmarks.md, which names the parts
   bench-compare [--self N] [--planted N] [--ctxdive PATH]
                                     Count the false alarms of `ctxdive compare` on a build against
                                     itself (20), and its catches of a planted slowdown (10)

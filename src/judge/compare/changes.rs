@@ -21,8 +21,7 @@ pub struct Changes {
 
 impl Changes {
     pub fn of(sides: &[Side], plan: &ComparePlan) -> Self {
-        let everything = [Subject::Reuse, Subject::Depth, Subject::Answers, Subject::Speed]
-            .map(|subject| Gate { subject, depth: None });
+        let everything: Vec<_> = Subject::ALL.map(|subject| Gate { subject, depth: None }).into();
         let gates = if plan.gates.is_empty() { &everything[..] } else { &plan.gates };
         let is_live = |index: usize| matches!(plan.sides[index], PlannedSide::Live(_));
         let mut all = Self::default();
@@ -33,9 +32,9 @@ impl Changes {
             let (mut rows, gaps) = pair.changes();
             for row in &mut rows {
                 row.gated = gates.iter().any(|gate| row.falls_under(gate));
-                row.is_live = is_live(index) || (is_live(0) && row.metric.is_speed());
+                row.is_live = is_live(index) || (is_live(0) && row.metric.is_timed());
             }
-            let speeds = rows.iter().filter(|row| row.gated && row.metric.is_speed()).count();
+            let speeds = rows.iter().filter(|row| row.gated && row.metric.is_timed()).count();
             for row in rows
                 .iter_mut()
                 .filter(|it| it.metric.definition().has_interval && it.not_comparable.is_none())
@@ -66,7 +65,7 @@ impl Changes {
             Word::Better => pair.baseline,
             _ => return,
         };
-        if slower.had_company && row.metric.is_speed() {
+        if slower.had_company && row.metric.is_timed() {
             let name = slower.series.name.clone();
             if row.gated && row.word == Word::Worse {
                 self.excused = Some(name.clone());
@@ -111,7 +110,7 @@ impl Changes {
 /// A single climb, or a time within a machine's jitter, must not keep the other speeds from a verdict.
 fn excuse_the_undecidable(rows: &mut [Change]) {
     let took_turns = rows.iter().any(|row| row.pairs.is_some());
-    let is_a_gated_speed = |row: &Change| row.gated && row.metric.is_speed();
+    let is_a_gated_speed = |row: &Change| row.gated && row.metric.is_timed();
     let is_undecidable = |row: &Change| {
         row.word == Word::Inconclusive && (row.is_brief || (took_turns && row.interval.is_none()))
     };

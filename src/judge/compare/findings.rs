@@ -41,7 +41,7 @@ pub fn of(sides: &[Side], changes: &Changes) -> SideFindings {
     };
     let is_single = |Side { series, turns, .. }: &Side| {
         turns.is_empty()
-            && changes.gated().filter(|row| row.metric.is_speed()).any(|row| {
+            && changes.gated().filter(|row| row.metric.is_timed()).any(|row| {
                 (row.side == series.name && row.candidate.summary.n == 1)
                     || (*baseline == series.name && row.baseline.summary.n == 1)
             })
@@ -70,7 +70,7 @@ fn of_topic(baseline: &str, rows: &[Change]) -> Vec<Versus> {
     let applies = |remark, row: &Change| match remark {
         Remark::Worse => row.gated && row.word == Word::Worse,
         Remark::Better => row.gated && row.word == Word::Better,
-        Remark::Wavers => row.gated && row.word == Word::Inconclusive && !row.metric.is_speed(),
+        Remark::Wavers => row.gated && row.word == Word::Inconclusive && !row.metric.is_timed(),
         Remark::SmallMiss => {
             all_small
                 && row.not_comparable.is_none()
@@ -78,7 +78,7 @@ fn of_topic(baseline: &str, rows: &[Change]) -> Vec<Versus> {
         }
         Remark::Unlike => row.not_comparable.is_some(),
         Remark::OtherClock => {
-            row.gated && row.metric.is_speed() && row.baseline.source != row.candidate.source
+            row.gated && row.metric.is_timed() && row.baseline.source != row.candidate.source
         }
     };
     let once = |remark| {

@@ -92,7 +92,7 @@ fn doubt(changes: &Changes, tolerance: f64) -> Option<Lead> {
     let size = |change: &Change| change.change.map_or(f64::MAX, |change| change.ln_1p().abs());
     let unbounded = open.clone().filter(|change| change.interval.is_none());
     Some(match unbounded.max_by(|a, b| size(a).total_cmp(&size(b))) {
-        Some(row) if !row.metric.is_speed() => Lead::Wavers(row.clone()),
+        Some(row) if !row.metric.is_timed() => Lead::Wavers(row.clone()),
         Some(row) => Lead::OneVisit((size(row) > tolerance).then(|| row.clone())),
         None => {
             let bounds = open.filter_map(|row| Some((row, row.rules_out?)));
@@ -105,10 +105,10 @@ fn doubt(changes: &Changes, tolerance: f64) -> Option<Lead> {
 fn sameness(changes: &Changes) -> Option<Lead> {
     let is_judged = |&subject: &Subject| {
         changes.gated().any(|row| {
-            row.subject() == Some(subject) || (subject == Subject::Speed && row.metric.is_speed())
+            row.subject()
+                .is_some_and(|own| own == subject || (subject == Subject::Speed && own.is_speed()))
         })
     };
-    let all = [Subject::Speed, Subject::Reuse, Subject::Depth, Subject::Answers];
-    let subjects: Vec<_> = all.into_iter().filter(is_judged).collect();
+    let subjects: Vec<_> = Subject::ALL.into_iter().filter(is_judged).collect();
     (!subjects.is_empty()).then_some(Lead::Same(subjects))
 }

@@ -8,7 +8,7 @@ use crate::judge::findings::Versus;
 use crate::measure::curve::{AtDepth, Curve, is_same_depth};
 use crate::measure::statistics::{Ratio, Summary};
 
-use crate::record::{Metric, Side, Source};
+use crate::record::{Metric, Side, Source, Unit};
 
 const MISSED: [[Metric; 2]; 2] = [
     [Metric::MissedTokens, Metric::MissedSeconds],
@@ -43,6 +43,9 @@ impl Pair<'_> {
         changes.extend(
             lined_up.iter().filter_map(|&(a, b)| self.answers(Metric::CorrectAnswers, a, b)),
         );
+        for &(a, b) in &lined_up {
+            changes.extend(self.change(Metric::Sessions, a, b).map(rules::sessions));
+        }
         for metric in Metric::all().filter(|metric| metric.definition().has_interval) {
             changes.extend(lined_up.iter().filter_map(|&(a, b)| self.measured(metric, a, b)));
             findings.extend(self.one_sided(metric, &lined_up));
@@ -183,7 +186,9 @@ impl Pair<'_> {
             None => (is_prefill && mixes_clocks).then_some(Unlike::Clocks(names)),
         };
         let seconds = |at: &AtDepth| match metric {
-            Metric::TtftS | Metric::ColdTtftS => at.median(metric),
+            _ if metric.definition().unit == Unit::Seconds && metric.is_timed() => {
+                at.median(metric)
+            }
             Metric::PrefillTps => Some(at.median(Metric::PrefillTokens)? / at.median(metric)?),
             _ => None,
         };
@@ -229,6 +234,6 @@ impl Pair<'_> {
             })
         };
         let findings = [lacking(baseline, false), lacking(side, true)].into_iter().flatten();
-        findings.filter(|_| metric.is_speed()).collect()
+        findings.filter(|_| metric.is_timed()).collect()
     }
 }

@@ -3,7 +3,7 @@
 use super::change::{Change, MISSED_LIMIT, Word};
 use crate::measure::curve::is_same_depth;
 use crate::measure::statistics::{CONFIDENCE, Interval, Ratio};
-use crate::record::{ComparePlan, Unit};
+use crate::record::{ComparePlan, Source, Unit};
 
 /// A model may miss a fact by chance, but not on this many sets of them.
 pub const FACT_SETS: usize = 3;
@@ -86,7 +86,7 @@ fn without_interval(change: &mut Change, plan: &ComparePlan) {
         |high: f64, low: f64| high > low * BEYOND_NOISE / (1.0 - plan.tolerance) + floor;
     let (rose, fell) =
         (is_far_above(candidate.min, baseline.max), is_far_above(baseline.min, candidate.max));
-    if change.metric.is_speed() && (rose || fell) {
+    if change.metric.is_timed() && (rose || fell) {
         change.word = if rose == about.higher_is_better { Word::Better } else { Word::Worse };
     }
 }
@@ -102,6 +102,26 @@ pub fn missed_tokens(change: &mut Change, shared: Option<f64>) {
 
 pub fn deepest(change: &mut Change) {
     count(change, |depth, other| depth < other && !is_same_depth(depth, other));
+}
+
+pub fn sessions(mut change: Change) -> Change {
+    // A large count is found only to 5%.
+    count(&mut change, |sessions, other| sessions < 0.9 * other);
+    let (ours, theirs) = (&change.baseline, &change.candidate);
+    let is_by_the_clock = ours.source.max(theirs.source) == Source::Client;
+    let (low, high) = (
+        ours.summary.median.min(theirs.summary.median),
+        ours.summary.median.max(theirs.summary.median),
+    );
+    // One slow turn can cost a count, so a small gap needs a second visit.
+    if is_by_the_clock
+        && change.word != Word::Same
+        && ours.summary.n.max(theirs.summary.n) == 1
+        && high <= 2.0 * low.max(1.0)
+    {
+        (change.word, change.in_doubt) = (Word::Inconclusive, true);
+    }
+    change
 }
 
 /// A side is worse if most of its visits are worse than every visit of the other.

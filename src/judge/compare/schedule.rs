@@ -8,7 +8,7 @@ use crate::record::{ComparePlan, Record};
 /// Of a comparison whose rounds so far are all made.
 pub fn wants_another_round(record: &Record, plan: &ComparePlan, changes: &Changes) -> bool {
     // A lost cache or depth needs no second look, but one visit's speed may be the machine's doing.
-    let has_a_worse_count = changes.with(Word::Worse).any(|row| !row.metric.is_speed());
+    let has_a_worse_count = changes.with(Word::Worse).any(|row| !row.metric.is_timed());
     let is_settled = has_a_worse_count && changes.is_surely_worse();
     (lacks_intervals(record, plan, record.rounds()) && !is_settled)
         || changes.wants_more(plan, record.rounds())

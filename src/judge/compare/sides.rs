@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::judge::findings::Kind;
-use crate::judge::{cache, ladder};
+use crate::judge::{cache, ladder, stress};
+use crate::measure::curve;
 use crate::measure::ladder::{Ascent, of_each_sample};
 
 use crate::measure::patterns::CacheStatus;
@@ -18,6 +19,7 @@ use crate::text::{grouped, short_target, word};
 pub struct Live {
     pub ladder: Vec<ladder::Row>,
     pub patterns: Vec<cache::PatternRow>,
+    pub stress: Vec<stress::Row>,
 }
 
 impl Live {
@@ -30,6 +32,10 @@ impl Live {
             Self {
                 ladder: climbed.flat_map(meant).collect(),
                 patterns: cache::rows(record, variant),
+                stress: record
+                    .rounds_of(variant)
+                    .flat_map(|(id, _)| stress::rows(record, id))
+                    .collect(),
             }
         };
         (0..record.run.plan.variants.len()).map(of).collect()
@@ -70,9 +76,11 @@ fn side_of(record: &Record, variant: usize, live: &Live) -> Side {
         let env = launch.env.iter().map(|(name, value)| format!("{name}={value}"));
         env.chain(launch.words.iter().cloned())
     });
-    let rows = &live.patterns;
+    let (rows, mut series) = (&live.patterns, ladder::series(&server.name, &live.ladder));
+    let trials = live.stress.iter().map(|row| (row.round, Some(row.depth), &row.measurements));
+    series.observations.extend(curve::observations(trials));
     Side {
-        series: ladder::series(&server.name, &live.ladder),
+        series,
         patterns: rows.iter().filter_map(|row| row.count()).collect(),
         trials: rows
             .chunk_by(|a, b| (a.pattern, a.depth) == (b.pattern, b.depth))
@@ -140,6 +148,17 @@ fn setup(record: &Record, variant: usize) -> BTreeMap<Aspect, String> {
             Some(if plan.telemetry.source == TelemetrySource::Off { "off" } else { "on" }.into()),
         ),
         (Aspect::Concurrency, Some(plan.variants[variant].concurrency.to_string())),
+        (
+            Aspect::Workload,
+            plan.stress.as_ref().map(|it| {
+                let think =
+                    it.think_s.map_or(String::new(), |seconds| format!(" --think {seconds}"));
+                format!(
+                    "--max-sessions {} --max-first-token {} --min-decode {}{think}",
+                    it.max_sessions, it.max_first_token_s, it.min_decode_tps
+                )
+            }),
+        ),
     ];
     known.into_iter().filter_map(|(aspect, value)| Some((aspect, value?))).collect()
 }

@@ -4,6 +4,7 @@ use super::findings::{Placed, Where};
 use super::sides::Live;
 use crate::judge::findings::{Finding, Kind};
 use crate::judge::visit;
+use crate::measure::stress::StressStatus;
 use crate::record::{Record, VisitId};
 
 /// What each live side's own rows warn of, with each kind of warning given once for the side.
@@ -11,7 +12,9 @@ pub fn findings(record: &Record, live: &[Live]) -> Vec<Placed> {
     let of_side = |(variant, live): (usize, &Live)| {
         let mut own = own_findings(record, variant, live);
         // The changes say these.
-        own.retain(|(_, it)| !matches!(it.kind(), Kind::CacheRounded | Kind::RecallMissed));
+        own.retain(|(_, it)| {
+            !matches!(it.kind(), Kind::CacheRounded | Kind::RecallMissed | Kind::Capacity)
+        });
         // The last of a kind is the deepest.
         own.reverse();
         own.sort_by_key(|(_, finding)| (finding.kind(), finding.level()));
@@ -38,8 +41,10 @@ fn own_findings(record: &Record, variant: usize, live: &Live) -> Vec<(Where, Fin
             &row.findings,
         )
     });
+    let begun = live.stress.iter().filter(|row| row.status != StressStatus::Skipped);
     let placed = of_patterns
         .chain(of_stages)
+        .chain(begun.map(|row| (Where::Depth(row.depth), &row.findings)))
         .flat_map(|(place, findings)| findings.iter().map(move |it| (place, it.clone())));
     let abandoned = record.rounds_of(variant).filter_map(|(_, it)| visit::abandoned(it));
     abandoned.map(|fault| (Where::Throughout, fault.into())).chain(placed).collect()

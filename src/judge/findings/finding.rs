@@ -10,6 +10,7 @@ use super::of_cache::Caching;
 use super::of_comparison::Versus;
 use super::of_ladder::{Answering, Reach, Timing, Unmet};
 use super::of_server::{Fault, Hardware, Setup};
+use super::of_stress::Crowding;
 
 /// Declares `Finding`, with a variant for each topic that has the topic's type and name.
 macro_rules! topics {
@@ -38,7 +39,7 @@ macro_rules! topics {
     };
 }
 
-topics!(Fault, Reach, Caching, Timing, Answering, Hardware, Setup, Unmet, Versus);
+topics!(Fault, Reach, Caching, Timing, Answering, Hardware, Setup, Unmet, Versus, Crowding);
 
 impl Finding {
     pub fn kind(&self) -> Kind {

@@ -22,7 +22,7 @@ use crate::record::FailureKind;
 )]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
-    /// It keeps `run`, `cache` and `sweep` from exiting with 0.
+    /// It keeps `run`, `cache`, `stress` and `sweep` from exiting with 0.
     Problem,
     /// A figure is in doubt or missing, or something is worth changing.
     #[default]
@@ -49,6 +49,8 @@ pub enum Kind {
     NotComparable,
     Ceiling,
     Overflow,
+    Capacity,
+    Interference,
     CacheLost,
     CachePartial,
     ReplyRecomputed,

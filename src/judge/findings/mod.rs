@@ -7,6 +7,7 @@ mod of_cache;
 mod of_comparison;
 mod of_ladder;
 mod of_server;
+mod of_stress;
 
 pub use finding::{Assessed, Finding};
 pub use kind::{Kind, Level, Written};
@@ -14,3 +15,4 @@ pub use of_cache::*;
 pub use of_comparison::*;
 pub use of_ladder::*;
 pub use of_server::*;
+pub use of_stress::*;

@@ -1,8 +1,9 @@
 //! `[expect]`: limits that a run must meet. An unknown value never passes.
 
 use crate::judge::findings::{Assessed, Unmet};
+use crate::measure::Figures;
 use crate::measure::ladder::{self, StageRow, Status};
-use crate::record::{Metric, Plan, Reuse};
+use crate::record::{Expect, Metric, Plan, Reuse, StressTrial};
 
 /// Adds a finding to each row of one visit that misses a limit.
 pub fn apply(plan: &Plan, rows: &mut [Assessed<StageRow>]) {
@@ -15,10 +16,9 @@ pub fn apply(plan: &Plan, rows: &mut [Assessed<StageRow>]) {
             .filter(|_| rows.iter().all(|row| row.reuse.is_none()))
             .map(|_| Unmet::ReuseTooShallow),
     ];
-    let limit = |metric: Metric| Some((metric, (*expect.of_metrics.get(&metric.limit_key()?)?)?));
-    let limits: Vec<_> = Metric::all().filter_map(limit).collect();
+
     for row in rows.iter_mut().filter(|row| row.status == Status::Ok) {
-        let of_metrics = limits.iter().filter_map(|&(metric, limit)| of_metric(metric, limit, row));
+        let of_metrics = of_metrics(expect, None, &row.measurements);
         let unmet: Vec<_> = expect
             .min_reuse
             .and_then(|least| reuse(least, row))
@@ -32,8 +32,16 @@ pub fn apply(plan: &Plan, rows: &mut [Assessed<StageRow>]) {
     }
 }
 
-fn of_metric(metric: Metric, limit: f64, row: &StageRow) -> Option<Unmet> {
-    let seen = row.measurements.warm_or_cold(metric);
+/// The limits on the metrics of this stress trial, or else of the ladder.
+pub fn of_metrics(expect: &Expect, trial: Option<StressTrial>, figures: &Figures) -> Vec<Unmet> {
+    let unmet = |metric: Metric| {
+        of_metric(metric, (*expect.of_metrics.get(&metric.limit_key()?)?)?, figures)
+    };
+    Metric::all().filter(|metric| metric.definition().trial == trial).filter_map(unmet).collect()
+}
+
+fn of_metric(metric: Metric, limit: f64, figures: &Figures) -> Option<Unmet> {
+    let seen = figures.warm_or_cold(metric);
     let meets =
         |value| if metric.definition().higher_is_better { value >= limit } else { value <= limit };
     (!seen.is_some_and(meets)).then_some(Unmet::Metric { metric, limit, seen })

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::judge::findings::{Assessed, Hardware};
 use crate::measure::ladder::StageRow;
 use crate::measure::usage::{Meters, devices, seconds, timed};
-use crate::record::{CpuLoad, GpuState, Metric, RequestTimes, SPILL_MIB, Visit};
+use crate::record::{CpuLoad, GpuState, Metric, RequestTimes, SPILL_MIB, Span, Visit};
 
 /// A GPU that never reaches this did no work for the server.
 const IDLE_PERCENT: f64 = 5.0;
@@ -17,7 +17,10 @@ const LEAST_LOAD_S: f64 = 0.5;
 const LEAST_CORES: f64 = 0.4;
 
 pub fn of_stage(meters: &Meters, row: &StageRow) -> Vec<Hardware> {
-    throttling(meters, row.stage).into_iter().chain(too_short(meters.visit, row)).collect()
+    throttling(meters, &meters.spans(row.stage))
+        .into_iter()
+        .chain(too_short(meters.visit, row))
+        .collect()
 }
 
 pub fn of_visit(meters: &Meters, rows: &[Assessed<StageRow>]) -> Vec<Hardware> {
@@ -33,9 +36,8 @@ pub fn of_visit(meters: &Meters, rows: &[Assessed<StageRow>]) -> Vec<Hardware> {
     all.into_iter().flatten().collect()
 }
 
-fn throttling(meters: &Meters, stage: usize) -> Option<Hardware> {
-    let spans = meters.spans(stage);
-    let slowed = meters.gpu.during(&spans).flat_map(|reading| &reading.gpus);
+pub fn throttling(meters: &Meters, spans: &[Span]) -> Option<Hardware> {
+    let slowed = meters.gpu.during(spans).flat_map(|reading| &reading.gpus);
     let (gpus, reasons): (BTreeSet<_>, _) =
         slowed.flat_map(|gpu| gpu.slowdowns().map(|reason| (gpu.index, reason))).unzip();
     (!gpus.is_empty()).then_some(Hardware::Throttled { gpus, reasons })

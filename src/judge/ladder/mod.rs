@@ -3,8 +3,8 @@
 mod assess;
 pub mod cliffs;
 mod growth;
-mod limits;
-mod machine;
+pub mod limits;
+pub mod machine;
 mod stage;
 mod timing;
 

@@ -83,7 +83,9 @@ fn too_long(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding>
 }
 
 fn loss(stage: &Stage, row: &StageRow, cache: &CacheState) -> Option<Caching> {
-    let streams = stage.timed.iter().flat_map(|(sample, _)| sample.streams());
+    let fewer = stage.requests().filter(|it| matches!(it.step.role, Role::Fewer { .. }));
+    let streams =
+        stage.timed.iter().map(|(sample, _)| *sample).chain(fewer).flat_map(Sample::streams);
     let mut judged = streams.map(|stream| (stream, stage.reuse().of_request(stream)));
     match (judged.find(|(_, reused)| reused.is_loss()), &row.concurrency) {
         (Some(_), Some(together)) => Some(Caching::Evicted { streams: together.streams }),

@@ -3,7 +3,7 @@
 use super::row::{SweepRow, Trouble};
 use crate::judge::findings::{Fault, Finding, Kind, Setup};
 use crate::judge::ladder::{self, Row};
-use crate::judge::visit;
+use crate::judge::{stress, visit};
 use crate::measure::ladder::{Ascent, Stage, StageRow, Status};
 use crate::measure::usage;
 use crate::record::{Dialect, Launch, Metric, PORT, Record, Reply, Sample, Visit, VisitId};
@@ -31,6 +31,7 @@ fn of_visit(record: &Record, id: VisitId) -> Vec<SweepRow> {
         stages.retain(|stage| stage.status != Status::Skipped);
     }
     let (shared, ascent) = (about_the_setting(record, id), Ascent::of(&plan.ladder, visit));
+    let trials = stress::rows(record, id);
     let row = |stage: Row| {
         let mut row = shared.clone();
         row.target_tokens = stage.target_tokens;
@@ -44,6 +45,12 @@ fn of_visit(record: &Record, id: VisitId) -> Vec<SweepRow> {
         }
         row.measurements = stage.measured.measurements;
         row.findings.extend(stage.findings);
+        for trial in trials.iter().filter(|trial| Some(trial.depth) == row.target_tokens) {
+            row.measurements.complete_from(&trial.measurements);
+            // Every setting has a limit, and the ranking is about them.
+            row.findings
+                .extend(trial.findings.iter().filter(|it| it.kind() != Kind::Capacity).cloned());
+        }
         row
     };
     stages.into_iter().map(row).collect()

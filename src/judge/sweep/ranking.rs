@@ -197,9 +197,13 @@ impl<'a> Contest<'a> {
     }
 }
 
-/// None unless every value is above 0.
+/// None unless every value is above 0, but a setting that holds no session comes last.
 fn scores(rows: &[&SweepRow], by: Metric) -> Option<Summary> {
-    let score = |value: f64| if by.definition().higher_is_better { value } else { value.recip() };
+    let score = |value: f64| match by.definition() {
+        about if about.trial.is_some() && about.higher_is_better => value.max(f64::EPSILON),
+        about if about.higher_is_better => value,
+        _ => value.recip(),
+    };
     let all = Summary::of(rows.iter().filter_map(|row| row.figure(by)).map(score))?;
     (all.min > 0.0 && all.max.is_finite()).then_some(all)
 }

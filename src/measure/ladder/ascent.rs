@@ -52,6 +52,13 @@ impl<'a> Stage<'a> {
         self.ascent.visit.stage(self.index)
     }
 
+    pub fn on_fewer_streams(&self, count: usize) -> Vec<(&'a Sample, &'a Reply)> {
+        let own = self
+            .requests()
+            .filter(|it| matches!(it.step.role, Role::Fewer { streams, .. } if streams == count));
+        own.filter_map(|it| Some((it, it.accepted()?))).collect()
+    }
+
     pub fn reuse(&self) -> &'a StageReuse {
         let Ascent { visit, baselines, reuse, .. } = self.ascent;
         reuse[self.index].get_or_init(|| {

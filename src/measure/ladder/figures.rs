@@ -22,7 +22,7 @@ pub fn of(stage: &Stage, usage: Option<&Usage>) -> Figures {
     add_reuse(&mut figures, stage, climb, counted_by);
     add_prefill(&mut figures, stage, climb);
     add_decode(&mut figures, stage);
-    add_gaps(&mut figures, stage);
+    add_gaps(&mut figures, &stage.timed);
     add_turns(&mut figures, stage);
     figures.add(
         Metric::CorrectAnswers,
@@ -43,6 +43,17 @@ pub fn of_each_sample(stage: &Stage) -> Vec<Figures> {
         figures
     };
     stage.requests().filter(|sample| sample.step.role == Role::Sample).map(of_one).collect()
+}
+
+/// Of the samples on this many of the streams.
+pub fn of_fewer_streams(stage: &Stage, count: usize) -> Figures {
+    let (requests, mut figures) = (stage.on_fewer_streams(count), Figures::default());
+    add_prefill_of(&mut figures, stage, &requests);
+    figures.add(Metric::DecodeTps, requests.iter().filter_map(decode_rate));
+    let total = |request| decode_rate(request).map(|it| it.source.of(it.value * count as f64));
+    figures.add(Metric::TotalDecodeTps, requests.iter().filter_map(total));
+    add_gaps(&mut figures, &requests);
+    figures
 }
 
 fn add_reuse(figures: &mut Figures, stage: &Stage, climb: &Sample, counted_by: Source) {
@@ -161,8 +172,8 @@ fn add_turns(figures: &mut Figures, stage: &Stage) {
     figures.add(Metric::TurnS, stage.timed.iter().filter_map(turn));
 }
 
-fn add_gaps(figures: &mut Figures, stage: &Stage) {
-    let streams = stage.timed.iter().flat_map(|(sample, _)| sample.streams());
+fn add_gaps(figures: &mut Figures, requests: &[(&Sample, &Reply)]) {
+    let streams = requests.iter().flat_map(|(sample, _)| sample.streams());
     let gaps = streams.filter_map(|stream| stream.accepted()?.client.gaps);
     let each = |part: fn(Gaps) -> f64| gaps.clone().map(move |gaps| Source::Client.of(part(gaps)));
     figures.add(Metric::GapMedianS, each(|gaps| gaps.median_s));

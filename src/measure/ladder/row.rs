@@ -58,6 +58,9 @@ pub struct StageRow {
     #[serde(flatten)]
     pub spreads: Spreads,
     pub concurrency: Option<Concurrent>,
+    /// With several counts of streams: the figures of each, the fewest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub by_streams: Vec<OnStreams>,
     pub usage: Option<Usage>,
     pub recall: Option<Recall>,
     pub ceiling: Option<Ceiling>,
@@ -115,6 +118,12 @@ pub struct Concurrent {
     pub total_tps: Option<Spread>,
     /// Of all streams together.
     pub climb_tps: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct OnStreams {
+    pub streams: usize,
+    pub measurements: Figures,
 }
 
 impl Concurrent {

@@ -2,7 +2,7 @@
 
 use super::ascent::{Ascent, Stage};
 use super::figures;
-use super::row::{Concurrent, CurvePoint, Spreads, StageFailure, StageRow, Status};
+use super::row::{Concurrent, CurvePoint, OnStreams, Spreads, StageFailure, StageRow, Status};
 use crate::measure::ceiling::Ceiling;
 use crate::measure::figures::Figure;
 use crate::measure::rates;
@@ -67,6 +67,14 @@ fn row(stage: &Stage, meters: &Meters) -> StageRow {
             add_climb_rates(&mut row, stage, climb, reply);
             row.measurements = figures::of(stage, row.usage.as_ref());
             row.concurrency = Concurrent::of(climb.streams().count(), &row.measurements);
+            let fewer = &stage.ascent.ladder.fewer_streams;
+            let each = fewer.iter().map(|&count| (count, figures::of_fewer_streams(stage, count)));
+            let all =
+                (!fewer.is_empty()).then(|| (climb.streams().count(), row.measurements.clone()));
+            row.by_streams = each
+                .chain(all)
+                .map(|(streams, measurements)| OnStreams { streams, measurements })
+                .collect();
         }
     }
     row.spreads = Spreads::of(&row.measurements);

@@ -6,7 +6,7 @@ mod stage;
 mod stopwatch;
 mod verdict;
 
-pub use request::{Counter, ReuseJudge};
+pub use request::{Counter, ReuseJudge, Reused};
 pub use rounding::{Rounding, depth_that_shows_blocks};
 pub use stage::{Baselines, StageReuse};
 pub use stopwatch::Stopwatch;

@@ -17,7 +17,7 @@ pub struct Counter {
 
 impl Counter {
     pub fn of(visit: &Visit) -> Self {
-        let samples = visit.samples.iter().chain(&visit.probes);
+        let samples = visit.requests();
         let is_sglang = visit.identity.as_ref().is_some_and(|it| it.dialect == Dialect::Sglang);
         let counts =
             samples.clone().filter_map(Sample::accepted).any(|it| it.cached_tokens.is_some());

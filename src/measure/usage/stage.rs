@@ -59,33 +59,39 @@ impl<'a> Meters<'a> {
 
     /// Failed requests count too: a crash is when the peak matters most.
     pub fn of_stage(&self, stage: usize, reuse: &StageReuse) -> Option<Usage> {
-        let (Self { gpu, host, .. }, spans) = (self, self.spans(stage));
-        let whole = self.energy.over(&spans);
         let (prefill, decode) = self.energy.split(self.visit, stage, reuse);
-        let states = || gpu.during(&spans).flat_map(|reading| &reading.gpus);
+        let usage =
+            Usage { prefill, decode, ..self.during(&self.spans(stage)).unwrap_or_default() };
+        Some(usage).filter(|usage| *usage != Usage::default())
+    }
+
+    pub fn during(&self, spans: &[Span]) -> Option<Usage> {
+        let Self { gpu, host, .. } = self;
+        let whole = self.energy.over(spans);
+        let states = || gpu.during(spans).flat_map(|reading| &reading.gpus);
         let read_bytes = |reading: &HostReading| Some(reading.server_read_bytes? as f64);
         let usage = Usage {
-            peak_gpu_memory_mib: gpu.peak(&spans, GpuReading::memory_mib),
-            peak_gpu_spilled_mib: gpu.peak(&spans, GpuReading::spilled_mib),
-            peak_power_w: gpu.peak(&spans, GpuReading::watts),
-            mean_power_w: whole.map(|(joules, _)| joules / energy::seconds(&spans)),
-            mean_utilization_percent: gpu.mean(&spans, GpuReading::utilization_percent),
-            mean_clock_mhz: gpu.mean(&spans, GpuReading::clock_mhz),
+            peak_gpu_memory_mib: gpu.peak(spans, GpuReading::memory_mib),
+            peak_gpu_spilled_mib: gpu.peak(spans, GpuReading::spilled_mib),
+            peak_power_w: gpu.peak(spans, GpuReading::watts),
+            mean_power_w: whole.map(|(joules, _)| joules / energy::seconds(spans)),
+            mean_utilization_percent: gpu.mean(spans, GpuReading::utilization_percent),
+            mean_clock_mhz: gpu.mean(spans, GpuReading::clock_mhz),
             temperature_before_c: gpu
                 .before(spans.first()?.from)
                 .and_then(GpuReading::temperature_c),
-            mean_temperature_c: gpu.mean(&spans, GpuReading::temperature_c),
-            peak_temperature_c: gpu.peak(&spans, GpuReading::temperature_c),
+            mean_temperature_c: gpu.mean(spans, GpuReading::temperature_c),
+            peak_temperature_c: gpu.peak(spans, GpuReading::temperature_c),
             throttled: (states().any(|state| state.throttle_reasons.is_some()))
                 .then(|| states().any(|state| state.slowdowns().next().is_some())),
             energy_j: whole.map(|(joules, _)| joules),
             energy_source: whole.map(|(_, source)| source),
-            prefill,
-            decode,
-            peak_host_memory_mib: host.peak(&spans, |reading| reading.memory_mib),
-            peak_server_rss_mib: host.peak(&spans, |reading| reading.server_rss_mib),
-            server_cpu_seconds: host.rise(&spans, |reading| reading.server_cpu_s),
-            server_disk_read_bytes: host.rise(&spans, read_bytes).map(|bytes| bytes.round() as u64),
+            prefill: None,
+            decode: None,
+            peak_host_memory_mib: host.peak(spans, |reading| reading.memory_mib),
+            peak_server_rss_mib: host.peak(spans, |reading| reading.server_rss_mib),
+            server_cpu_seconds: host.rise(spans, |reading| reading.server_cpu_s),
+            server_disk_read_bytes: host.rise(spans, read_bytes).map(|bytes| bytes.round() as u64),
         };
         Some(usage).filter(|usage| *usage != Usage::default())
     }

@@ -36,6 +36,7 @@ fn request(stage: usize, role: Role, [start, first, end]: [f64; 3]) -> Sample {
         failure: None,
         correct: None,
         probe: None,
+        errand: None,
         peers: Vec::new(),
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches, ValueEnum};
 
+use crate::plan::stress::LoadFlags;
 use crate::plan::tokens::parse_count;
 use crate::record::{Gate, Pattern, Subject};
 
@@ -14,8 +15,8 @@ pub struct CompareFlags {
     /// Judge against the side of this name, such as one setting in a file [default: the first]
     #[arg(long, value_name = "NAME", help_heading = "Sides")]
     pub baseline: Option<String>,
-    /// Measure and judge only this: reuse, depth, answers, decode, prefill, first-token or speed,
-    /// at every depth or at one, as in decode@32k; may be repeated
+    /// Measure and judge only this: reuse, depth, answers, decode, prefill, first-token, speed,
+    /// capacity, interference or cancel, at every depth or at one, as in decode@32k; may be repeated
     #[arg(long = "gate", value_name = "WHAT[@DEPTH]", value_delimiter = ',', value_parser = parse_gate)]
     pub gates: Vec<Gate>,
     /// A change within this is the same
@@ -30,6 +31,8 @@ pub struct CompareFlags {
     /// Run only the cache patterns: the usual ones, or those listed
     #[arg(long, value_name = "LIST", num_args = 0..=1, value_delimiter = ',')]
     pub patterns: Option<Vec<Pattern>>,
+    #[command(flatten)]
+    pub load: LoadFlags,
 }
 
 pub enum TypedSide {
@@ -82,8 +85,8 @@ fn parse_gate(typed: &str) -> Result<Gate> {
         typed.split_once('@').map_or((typed, None), |(name, depth)| (name, Some(depth)));
     let subject = Subject::from_str(&name.trim().replace('_', "-"), true).map_err(|_| {
         anyhow!(
-            "a gate is reuse, depth, answers, decode, prefill, first-token or speed, as in \
-             decode@32k"
+            "a gate is reuse, depth, answers, decode, prefill, first-token, speed, capacity, \
+             interference or cancel, as in decode@32k"
         )
     })?;
     Ok(Gate { subject, depth: depth.map(parse_count).transpose()? })

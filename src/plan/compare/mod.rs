@@ -11,12 +11,12 @@ pub use flags::CompareFlags;
 
 use super::variant::{ANY_PORT, root_url};
 
-use super::{File, PlanFlags, cache};
+use super::{File, PlanFlags, cache, stress};
 use crate::judge::compare::MISSED_LIMIT;
 use crate::prompt::Style;
 use crate::record::{
     Api, CachePlan, Command, ComparePlan, Expect, Gate, LEAST_ROUNDS, MAX_DEPTH, Metric, Pattern,
-    Plan, PlannedSide, Side, Subject, Target, TurnPlan, Variant,
+    Plan, PlannedSide, Side, StressPlan, Subject, Target, TurnPlan, Variant,
 };
 use crate::text::grouped;
 use sides::Sides;
@@ -38,7 +38,7 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
     let judges = |wanted: fn(Subject) -> bool| {
         gates.is_empty() || gates.iter().any(|gate| wanted(gate.subject))
     };
-    let needs_repeats = judges(Subject::is_speed);
+    let needs_repeats = judges(Subject::is_timed);
 
     let table = &mut file.ladder;
     if !needs_repeats {
@@ -73,18 +73,23 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
         plan.requests.api = Api::Completion;
     }
     plan.climbs = own.patterns.is_none() && saved_plan.as_ref().is_none_or(|saved| saved.climbs);
+    plan.stress = trials(own, flags, &gates, &plan, saved_plan.as_ref(), &file)?;
+    plan.climbs &= gates.is_empty() || gates.iter().any(|gate| gate.subject.trial().is_none());
+    let is_timed = plan.climbs || plan.stress.is_some();
     let is_chat = plan.requests.api == Api::Chat;
-    ensure!(
-        is_chat || plan.climbs,
-        "the cache patterns are conversations, so they need --api chat"
-    );
-    if judges(|subject| subject == Subject::Reuse) && is_chat && !plan.ladder.cold {
+    ensure!(is_chat || is_timed, "the cache patterns are conversations, so they need --api chat");
+    let follows_a_stress_test = gates.is_empty() && !plan.climbs && plan.stress.is_some();
+    if judges(|subject| subject == Subject::Reuse)
+        && !follows_a_stress_test
+        && is_chat
+        && !plan.ladder.cold
+    {
         plan.cache = patterns(own, flags, &gates, &plan, &saved, &file)?;
     }
-    if !plan.climbs {
+    if !is_timed {
         plan.rounds = 1;
     }
-    let by_default = if are_rounds_named || !plan.climbs { plan.rounds } else { MAX_ROUNDS };
+    let by_default = if are_rounds_named || !is_timed { plan.rounds } else { MAX_ROUNDS };
     let max_rounds = own.max_rounds.unwrap_or(by_default);
     plan.rounds = if are_rounds_named { plan.rounds } else { plan.rounds.min(max_rounds) };
     let is_adaptive = !are_rounds_named && max_rounds > 1;
@@ -109,11 +114,41 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
     Ok(plan)
 }
 
+/// Those that the gates name, or else those of a saved stress test.
+fn trials(
+    own: &CompareFlags,
+    flags: &PlanFlags,
+    gates: &[Gate],
+    plan: &Plan,
+    saved: Option<&Plan>,
+    file: &File,
+) -> Result<Option<StressPlan>> {
+    let saved = saved.and_then(|saved| saved.stress.clone()).filter(|_| own.patterns.is_none());
+    let named = gates.iter().filter(|gate| gate.subject.trial().is_some());
+    let trials: Vec<_> = named.clone().filter_map(|gate| gate.subject.trial()).collect();
+    if trials.is_empty() {
+        return Ok(saved.filter(|_| gates.is_empty()));
+    } else if let Some(saved) = saved {
+        return Ok(Some(StressPlan {
+            trials: saved.trials.iter().copied().filter(|it| trials.contains(it)).collect(),
+            ..saved
+        }));
+    }
+    let usual = flags
+        .targets
+        .as_ref()
+        .map_or(vec![Target::Tokens(stress::DEFAULT_DEPTH)], |_| plan.ladder.targets.clone());
+    let targets = named
+        .flat_map(|gate| gate.depth.map_or(usual.clone(), |depth| vec![Target::Tokens(depth)]));
+    stress::of_trials(&trials, &first_filled([targets.collect()]), &own.load, file).map(Some)
+}
+
 /// Launched sides may not fit together, and two models behind one address evict each other.
 fn can_take_turns(plan: &Plan) -> bool {
     let origin = |variant: &Variant| Some(root_url(&variant.url, ANY_PORT).ok()?.origin());
     let running = plan.variants.iter().filter(|it| it.launch.is_none() && it.concurrency == 1);
     running.filter_map(origin).collect::<HashSet<_>>().len() == plan.variants.len()
+        && plan.stress.is_none()
         && !plan.ladder.cold
         && !plan.ladder.targets.contains(&Target::MAX)
 }
@@ -241,7 +276,8 @@ fn check(plan: &Plan) -> Result<()> {
                     grouped(MISSED_LIMIT as u64)
                 );
             }
-            _ if !plan.climbs => {
+            Subject::Capacity => {}
+            subject if !plan.climbs && subject.trial().is_none() => {
                 anyhow::bail!("the cache patterns alone can only be judged by --gate reuse")
             }
             Subject::Answers => {

@@ -15,8 +15,15 @@ use crate::record::{Folder, Plan, PlannedSide, Side, Variant, read_record};
 use crate::text::numbered;
 
 /// The files of a result folder that stand for the whole of it.
-const OWN_FILES: [&str; 6] =
-    ["run.json", "journal.jsonl", "stages.json", "cache.json", "compare.json", "sweep.jsonl"];
+const OWN_FILES: [&str; 7] = [
+    "run.json",
+    "journal.jsonl",
+    "stages.json",
+    "cache.json",
+    "stress.json",
+    "compare.json",
+    "sweep.jsonl",
+];
 
 #[derive(Default)]
 pub struct Sides {

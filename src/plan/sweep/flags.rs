@@ -5,6 +5,7 @@ use clap::Args;
 use serde_json::Value;
 
 use super::table::{Choices, SweepTable};
+use crate::plan::stress::LoadFlags;
 use crate::record::{Metric, Scope, Shard};
 
 #[derive(Args)]
@@ -16,12 +17,14 @@ pub struct SweepFlags {
     /// The values of one {name}, as in ub=128,512; may be repeated
     #[arg(long, value_name = "NAME=LIST", value_parser = parse_axis)]
     grid: Vec<(String, Vec<Value>)>,
-    /// Rank by this, such as decode, prefill, climb or first-token [default: turn]
+    /// Rank by this, such as decode, prefill, climb, first-token or sessions [default: turn]
     #[arg(long, value_name = "METRIC", value_parser = parse_metric)]
     pub rank_by: Option<Metric>,
     /// Run one share of the settings, and their baseline
     #[arg(long, value_name = "N/OF", value_parser = parse_shard)]
     pub shard: Option<Shard>,
+    #[command(flatten)]
+    pub load: LoadFlags,
 }
 
 impl SweepFlags {

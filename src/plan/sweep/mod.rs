@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 pub use flags::SweepFlags;
 pub use table::SweepTable;
 
-use super::{File, PlanFlags};
+use super::{File, PlanFlags, stress};
 use crate::record::{Command, Plan, SweepPlan, Target, Variant};
 use crate::text::grouped;
 
@@ -32,8 +32,8 @@ pub fn resolve(own: &SweepFlags, flags: &PlanFlags, mut file: File) -> Result<Pl
     own.override_table(&mut file.sweep)?;
     let (file, mut shard) = (&file, own.shard);
     let table = file.sweep.as_ref().context(NO_SWEEP)?;
-    let candidates = settings::of(table, flags.concurrency.map(usize::from), shard.as_mut())
-        .context(own.origin())?;
+    let candidates =
+        settings::of(table, &flags.stream_counts(), shard.as_mut()).context(own.origin())?;
     ensure!(
         candidates.len() <= MOST_SETTINGS,
         "{} settings are too many for one run, which takes {}; use fewer values, `skip` or --shard",
@@ -43,9 +43,14 @@ pub fn resolve(own: &SweepFlags, flags: &PlanFlags, mut file: File) -> Result<Pl
 
     let (variants, settings) = candidates.into_iter().map(|it| (it.variant, it.setting)).unzip();
     let mut plan = super::resolve(Command::Sweep, variants, flags, file)?;
+    let trial = own.rank_by.and_then(|metric| metric.definition().trial);
     if flags.targets.is_none() && file.ladder.targets.is_none() {
-        plan.ladder.targets = TARGETS.into();
+        plan.ladder.targets =
+            trial.map_or(TARGETS.into(), |_| vec![Target::Tokens(stress::DEFAULT_DEPTH)]);
     }
+    plan.stress = trial
+        .map(|trial| stress::of_trials(&[trial], &plan.ladder.targets, &own.load, file))
+        .transpose()?;
     // Recall costs three requests a stage and plays no part in the ranking.
     plan.ladder.recall &= file.ladder.recall.is_some() || file.expect.0.min_recall.is_some();
     let repeats = flags.rounds.or(table.repeats).or(file.ladder.rounds);
@@ -64,6 +69,6 @@ pub fn resolve(own: &SweepFlags, flags: &PlanFlags, mut file: File) -> Result<Pl
 
 /// Every setting of the file's sweep, with its secrets.
 pub fn variants_in(file: &File) -> Vec<Variant> {
-    let candidates = file.sweep.as_ref().and_then(|table| settings::of(table, None, None).ok());
+    let candidates = file.sweep.as_ref().and_then(|table| settings::of(table, &[], None).ok());
     candidates.into_iter().flatten().map(|candidate| candidate.variant).collect()
 }

@@ -24,16 +24,21 @@ pub struct Candidate {
 /// Baselines come first, and settings that share a launch stand side by side.
 pub fn of(
     table: &SweepTable,
-    streams: Option<usize>,
+    streams: &[usize],
     shard: Option<&mut Shard>,
 ) -> Result<Vec<Candidate>> {
     let line = table.launch.as_deref().context("`launch` is missing; give the server's line")?;
     let launch = Template::new(from_table("", &table.server(line))?);
-    let mut combinations = table.combinations(&launch.names)?;
-    for values in &mut combinations {
-        let written = values.get(CONCURRENCY).cloned();
-        values.insert(CONCURRENCY.into(), streams.map(Value::from).or(written).unwrap_or(1.into()));
-    }
+    let with_streams = |values: Values| {
+        let written = values.get(CONCURRENCY).cloned().unwrap_or(1.into());
+        let counts =
+            streams.iter().map(|&count| count.into()).chain(streams.is_empty().then_some(written));
+        counts.map(move |count| {
+            values.clone().into_iter().chain([(CONCURRENCY.into(), count)]).collect()
+        })
+    };
+    let combinations: Vec<Values> =
+        table.combinations(&launch.names)?.into_iter().flat_map(with_streams).collect();
     let own_line = match &table.baseline {
         Some(Baseline::Line(line)) => {
             Some(baseline_template(table, line, &combinations).context("in `baseline`")?)

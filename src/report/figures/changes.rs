@@ -16,7 +16,7 @@ pub fn figures(comparison: &Comparison) -> Vec<Illustration> {
         let sides = format!("{} against {}", changes[0].side, comparison.sides[0].series.name);
         let measured = changes.iter().filter(|change| change.change.is_some());
         let (speeds, costs): (Vec<_>, Vec<_>) =
-            measured.partition(|change| change.metric.is_speed());
+            measured.partition(|change| change.metric.is_timed());
         figures.extend(figure("Changes in speed", &sides, &speeds));
         figures.extend(figure("Other changes", &sides, &costs));
     }

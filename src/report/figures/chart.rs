@@ -9,6 +9,7 @@ use crate::text::{figure, grouped};
 pub const BLUE: usize = 0;
 pub const RED: usize = 1;
 pub const GREEN: usize = 2;
+pub const ORANGE: usize = 4;
 pub const GREY: usize = 7;
 pub const MOST_TRACES: usize = 8;
 const MOST_ROWS: usize = 48;
@@ -19,14 +20,16 @@ const MOST_MARKS: usize = 32;
 pub enum Plot {
     Lines,
     Points,
-    /// These two lie on their side, and x is an index into `rows`.
+    /// These lie on their side, and x is an index into `rows`.
     Bars,
     Intervals,
+    /// Only the ranges are drawn.
+    Spans,
 }
 
 impl Plot {
     pub fn name(self) -> &'static str {
-        ["lines", "points", "bars", "intervals"][self as usize]
+        ["lines", "points", "bars", "intervals", "spans"][self as usize]
     }
 }
 

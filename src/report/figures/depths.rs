@@ -1,10 +1,11 @@
 //! Speeds and token counts against depth. Each kind of prefill has a chart of its own.
 
 use super::{Axis, BLUE, Chart, GREY, Illustration, Plot, Point, RED, Trace, axis};
+use crate::judge::ladder::Row;
 use crate::measure::Spread;
-use crate::measure::curve::Curve;
-use crate::record::{Metric, Source};
-use crate::text::short_depth;
+use crate::measure::curve::{self, Curve};
+use crate::record::{Metric, Series, Source};
+use crate::text::{counted, short_depth};
 
 const DEPTH: Axis = axis("depth", "tokens");
 
@@ -26,6 +27,34 @@ pub fn figures(curves: &[Curve]) -> Vec<Illustration> {
     let figures =
         Metric::all().filter_map(|metric| finer(metric).or_else(|| against_depth(metric)));
     figures.chain(tokens(curves)).collect()
+}
+
+/// A line for each count of streams.
+pub fn by_streams(name: &str, rows: &[Row]) -> Option<Illustration> {
+    let counts = &rows.iter().find(|row| !row.by_streams.is_empty())?.by_streams;
+    let trace = |(at, streams): (usize, usize)| {
+        let stages = rows.iter().filter_map(|row| Some((row, row.by_streams.get(at)?)));
+        let stages = stages.map(|(row, it)| {
+            (row.round, row.measurements.value(Metric::Depth).map(|it| it as u64), &it.measurements)
+        });
+        let series = Series {
+            name: String::new(),
+            observations: curve::observations(stages),
+            notes: Vec::new(),
+        };
+        Trace::new(
+            &counted(streams, "stream"),
+            at,
+            points(&Curve::of(&series), Metric::TotalDecodeTps),
+        )
+    };
+    let traces = counts.iter().map(|it| it.streams).enumerate().map(trace);
+    let chart = Chart::new(Plot::Lines, DEPTH, axis("total decode", "tok/s"), traces)?;
+    Some(Illustration::chart(
+        format!("Decode by streams {name}").trim_end(),
+        "Of all streams together.",
+        chart,
+    ))
 }
 
 fn points(curve: &Curve, metric: Metric) -> Vec<Point> {

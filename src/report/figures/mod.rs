@@ -9,6 +9,7 @@ mod grid;
 mod patterns;
 mod recall;
 mod selection;
+mod sessions;
 mod timeline;
 
 pub use chart::*;

@@ -2,7 +2,7 @@
 
 use super::figure::Illustration;
 use super::timeline::{self, Named};
-use super::{changes, depths, front, patterns, recall};
+use super::{changes, depths, front, patterns, recall, sessions};
 use crate::judge::Judged;
 use crate::judge::cache::CacheResult;
 use crate::judge::compare::Comparison;
@@ -17,6 +17,9 @@ pub fn of(record: &Record, judged: &Judged) -> Vec<Illustration> {
         Judged::Run(run) => return of_ladders(std::slice::from_ref(&run.curve), &[(own, run)]),
         Judged::Cache(cache) => return of_caches(&[(own, cache)]),
         Judged::Compare(comparison) => of_comparison(record, comparison),
+        Judged::Stress(stress) => {
+            stress.rows.iter().filter_map(|row| sessions::figure(record, row)).collect()
+        }
         Judged::Sweep(sweep) => front::of_ranking(&Ranking::of(&[Set {
             label: String::new(),
             rows: sweep.rows.clone(),
@@ -29,7 +32,9 @@ pub fn of(record: &Record, judged: &Judged) -> Vec<Illustration> {
 pub fn of_ladders(curves: &[Curve], runs: &[(Named, &RunResult)]) -> Vec<Illustration> {
     let recall = recall::figure(runs.iter().map(|(named, run)| (named.name, run.rows.as_slice())));
     let over_time = timeline::figures(&Vec::from_iter(runs.iter().map(|it| it.0)));
-    depths::figures(curves).into_iter().chain(recall).chain(over_time).collect()
+    let by_streams =
+        runs.iter().filter_map(|(named, run)| depths::by_streams(named.name, &run.rows));
+    by_streams.chain(depths::figures(curves)).chain(recall).chain(over_time).collect()
 }
 
 pub fn of_caches(results: &[(Named, &CacheResult)]) -> Vec<Illustration> {

@@ -15,7 +15,7 @@
   /** @param {number} value */
   const number = value => value.toLocaleString("en-US", { maximumSignificantDigits: 6 });
   /** @param {Chart} chart */
-  const isSideways = chart => chart.kind === "bars" || chart.kind === "intervals";
+  const isSideways = chart => chart.kind !== "lines" && chart.kind !== "points";
   /** @param {Chart} chart */
   const pointsOf = chart => chart.traces.flatMap(trace => trace.points);
 
@@ -68,6 +68,7 @@
       lines: { x: fromZero(xs, 0.03), y: fromZero(ys, chart.marks.length ? 0.2 : 0.1) },
       points: { x: around(xs, 0.08), y: around(ys, 0.18) },
       bars: { x: rows, y: fromZero(ys, 0.04) },
+      spans: { x: rows, y: fromZero(ys, 0.02) },
       intervals: { x: rows, y: chart.y.unit === "%" ? around([...ys.map(near), -2, 2], 0.08) : fromZero(ys, 0.08) },
     }[chart.kind];
   }
@@ -111,6 +112,7 @@
       const paths = uPlot.paths.bars?.({ size: [1, 20, 20] });
       return { stroke, fill: stroke, width: 0, paths, points: { show: false } };
     }
+    if (chart.kind === "spans") return { stroke, paths: () => null, points: { show: false } };
     if (chart.kind !== "lines" || !trace.joined) return { stroke, paths: () => null, points: dots };
     const few = trace.points.length <= 24;
     const dash = few ? DASHES[trace.colour % 3].map(length => length * uPlot.pxRatio) : [];
@@ -170,6 +172,11 @@
         const { range } = point;
         if (!range) continue;
         const ends = range.map(end => at(point, Math.min(end, most)));
+        if (chart.kind === "spans") {
+          // Even the shortest must show.
+          line(stroke, 14, ends[0], [Math.max(ends[1][0], ends[0][0] + scale), ends[1][1]]);
+          continue;
+        }
         const [across, down] = isSideways(chart) ? [0, 4 * scale] : [4 * scale, 0];
         line(stroke, 1.5, ...ends);
         ends.forEach(([x, y], end) => {

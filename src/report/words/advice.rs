@@ -1,6 +1,7 @@
 //! The server setting to change, in each server's own words.
 
 use crate::judge::findings::{CacheState, LargerWindow};
+use crate::measure::stress::GaveOut;
 use crate::record::{Dialect, Identity};
 use crate::text::grouped;
 
@@ -121,4 +122,81 @@ pub fn lost_cache(&CacheState { ref server, is_on, is_direct }: &CacheState) -> 
     };
     let gateway = " Replicas behind a gateway look just like a broken cache, so try one directly.";
     format!("{own}{}", if is_direct { "" } else { gateway })
+}
+
+/// Follows "For 4 sessions,".
+pub fn more_sessions(server: &Identity, sessions: u64, depth: u64) -> String {
+    // A slot's own window leaves a session fifteen sixteenths, less a reply.
+    let each = ((depth + 256) * 16 / 15).next_multiple_of(1024);
+    let all = grouped(each * sessions);
+    match server.dialect {
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp => {
+            let idle = if server.has_checkpoint_flags {
+                ", or keep idle ones in a larger --cache-ram"
+            } else {
+                ""
+            };
+            format!("start llama-server with -np {sessions} -c {}{idle}.", each * sessions)
+        }
+        Dialect::Ollama => format!(
+            "start Ollama with OLLAMA_NUM_PARALLEL={sessions} and OLLAMA_CONTEXT_LENGTH={each}, \
+             which holds {all} tokens in all."
+        ),
+        Dialect::Vllm => format!(
+            "its KV cache must hold {all} tokens: raise --gpu-memory-utilization, or use \
+             --kv-cache-dtype fp8."
+        ),
+        Dialect::Sglang => format!(
+            "its pool must hold {all} tokens: raise --mem-fraction-static, or use \
+             --enable-hierarchical-cache."
+        ),
+        Dialect::MlxLm => format!(
+            "raise --prompt-cache-size to {sessions}, and --prompt-cache-bytes to hold {all} \
+             tokens."
+        ),
+        _ => format!(
+            "it must take that many requests at once, and its cache must hold {all} tokens."
+        ),
+    }
+}
+
+/// The same where the sessions fit, and only wait for each other.
+pub fn under_load(what: GaveOut, server: &Identity) -> String {
+    match (what, server.dialect) {
+        (GaveOut::Decode, _) => {
+            format!("prefills must take less from the replies: {}", smaller_batches(server))
+        }
+        (_, Dialect::Ollama) => {
+            "raise OLLAMA_NUM_PARALLEL if turns wait for each other, or else add a replica.".into()
+        }
+        (_, Dialect::LlamaCpp | Dialect::IkLlamaCpp) => {
+            "it needs a faster prefill: try a larger -ub, or add a replica.".into()
+        }
+        (_, Dialect::Vllm) => "it needs a faster prefill: try a larger --max-num-batched-tokens, \
+                               or add a replica."
+            .into(),
+        _ => "it needs a faster prefill, or a replica.".into(),
+    }
+}
+
+pub fn smaller_batches(server: &Identity) -> &'static str {
+    match server.dialect {
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp => "try a smaller -b, such as -b 256 -ub 256.",
+        Dialect::Vllm => "try a smaller --max-num-batched-tokens.",
+        Dialect::Sglang => "try --enable-mixed-chunk with a smaller --chunked-prefill-size.",
+        Dialect::Ollama => "try a smaller num_batch.",
+        _ => "have it prefill in smaller pieces, if it can.",
+    }
+}
+
+pub fn more_at_once(server: &Identity) -> &'static str {
+    match server.dialect {
+        Dialect::LlamaCpp | Dialect::IkLlamaCpp => {
+            "Give it more slots with -np, and a -c that holds them all."
+        }
+        Dialect::Ollama => "Raise OLLAMA_NUM_PARALLEL.",
+        Dialect::Vllm => "Raise --max-num-seqs.",
+        Dialect::Sglang => "Raise --max-running-requests.",
+        _ => "Let it run more at once, if it can.",
+    }
 }

@@ -2,7 +2,7 @@
 
 use crate::judge::compare::{Change, Unlike, Word};
 use crate::record::{Gate, Metric, Pattern, Source, Subject};
-use crate::text::{duration, figure, grouped, short_depth, word};
+use crate::text::{counted, duration, figure, grouped, short_depth, word};
 
 impl Change {
     /// Such as `decode` or `missed: turn`.
@@ -63,6 +63,11 @@ pub fn say(baseline: &str, row: &Change) -> String {
             grouped(theirs.median as u64),
             grouped(ours.median as u64)
         ),
+        Metric::Sessions => format!(
+            "{side} holds {}{at} where {baseline} holds {}",
+            counted(theirs.median as usize, "session"),
+            ours.median as u64
+        ),
         Metric::CorrectAnswers if row.pattern.is_some() => {
             let (wrong, right) = if row.word == Word::Worse {
                 (side.as_str(), baseline)
@@ -86,6 +91,8 @@ pub fn say(baseline: &str, row: &Change) -> String {
             let about = metric.definition();
             let change = row.change.unwrap_or_default();
             let direction = match (about.higher_is_better, change > 0.0) {
+                (_, true) if about.trial.is_some() => "more",
+                (_, false) if about.trial.is_some() => "less",
                 (true, true) => "faster",
                 (true, false) => "slower",
                 (false, true) => "later",

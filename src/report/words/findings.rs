@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{cache, comparison, ladder, server};
+use super::{cache, comparison, ladder, server, stress};
 use crate::judge::findings::Written;
 use crate::judge::{Finding, Kind, Level};
 use crate::text::word;
@@ -19,6 +19,7 @@ impl Written {
             Finding::Unmet(it) => ladder::unmet(it),
             Finding::Caching(it) => cache::caching(it),
             Finding::Versus(it) => comparison::versus(it),
+            Finding::Crowding(it) => stress::crowding(it),
             Finding::Quoted(written) => written.message.clone(),
         };
         Self { kind: finding.kind(), level: finding.level(), message }

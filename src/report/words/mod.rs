@@ -10,6 +10,7 @@ mod ladder;
 mod ranking;
 mod run;
 mod server;
+pub mod stress;
 mod sweep;
 mod written;
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::judge::sweep::{BESIDE, Contender, Contest, Ranking, Set, SweepRow};
 use crate::record::{Metric, Unit};
-use crate::text::{duration, figure, in_unit, short_depth};
+use crate::text::{counted, duration, figure, in_unit, short_depth};
 
 impl Ranking<'_> {
     pub fn name(&self, entry: &Contender) -> String {
@@ -40,6 +40,7 @@ impl Ranking<'_> {
         let (is_best, value) = match group.by {
             Metric::DecodeTps => ("is fastest".into(), format!("{} tok/s{total}", figure(ranked))),
             Metric::TurnS => ("is fastest".into(), format!("{} a turn", duration(ranked))),
+            Metric::Sessions => ("holds the most".into(), counted(ranked as usize, "session")),
             _ if about.unit == Unit::Seconds => {
                 (format!("has the best {}", about.label), duration(ranked))
             }

@@ -115,9 +115,11 @@ pub fn setup(setup: &Setup) -> String {
 
 fn note(note: &Note) -> String {
     match note {
-        Note::NoTurns => "It lost its cache while the sides took turns, so they were measured one after the other.".into(),
+        Note::NoTurns => "It lost its cache while the sides took turns, so they were measured one \
+                          after the other."
+            .into(),
 
-Note::NoGpu { reason, .. } => format!("No GPU readings: {reason}."),
+        Note::NoGpu { reason, .. } => format!("No GPU readings: {reason}."),
         Note::SharedSlots { used_by_others: Some(count) } => format!(
             "Other clients have used {count} of the server's slots. Where slots share one pool, \
              what they left there slows these speeds. Restart the server, or let ctxdive launch \

@@ -10,7 +10,9 @@ use crate::server::wire::Body;
 
 pub fn extend(body: &mut Body, request: &Request, slots: Option<&Slots>) {
     body.optional.insert(MARK.0.into(), MARK.1.into());
-    body.optional.insert("return_progress".into(), true.into());
+    if !request.is_silent_in_prefill {
+        body.optional.insert("return_progress".into(), true.into());
+    }
     let slot = slots.and_then(|slots| slots.for_seat(request.seat));
     body.optional.extend(slot.map(|slot| ("id_slot".into(), slot.into())));
     if matches!(request.isolation, Some(Isolation::Cold)) {

@@ -78,6 +78,12 @@ impl Slots {
         slots
     }
 
+    pub async fn clear_own(&self, server: &Endpoint) {
+        let holders = self.holders(server).await.unwrap_or_default();
+        let ours: Vec<_> = (0..holders.len()).filter(|&id| holders[id] == Holder::Us).collect();
+        self.clear(server, &ours, |_| "Hello".into()).await;
+    }
+
     /// None leaves the choice to the server.
     pub fn for_seat(&self, seat: Seat) -> Option<usize> {
         match seat {

@@ -3,7 +3,7 @@
 use super::framing::{Frame, Framer};
 use super::reading::SoFar;
 use super::{extras, ollama, openai};
-use crate::record::{ClientClock, Dialect, Failure, FailureKind, Reply};
+use crate::record::{ClientClock, Dialect, Failure, FailureKind, HUNG_UP, Reply};
 use crate::server::output::Output;
 use crate::server::{json, refusal};
 
@@ -15,7 +15,7 @@ pub struct Decoder<'a> {
     dialect: Dialect,
     max_tokens: u64,
     /// Makes a server's text fit to keep.
-    clean: &'a dyn Fn(&str) -> String,
+    clean: &'a (dyn Fn(&str) -> String + Sync),
     framer: Framer,
     bytes: u64,
     /// Lines of no known format.
@@ -24,7 +24,11 @@ pub struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(dialect: Dialect, max_tokens: u64, clean: &'a dyn Fn(&str) -> String) -> Self {
+    pub fn new(
+        dialect: Dialect,
+        max_tokens: u64,
+        clean: &'a (dyn Fn(&str) -> String + Sync),
+    ) -> Self {
         let (framer, stray, so_far) = Default::default();
         Self { dialect, max_tokens, clean, framer, bytes: 0, stray, so_far }
     }
@@ -50,6 +54,12 @@ impl<'a> Decoder<'a> {
             let rest = std::mem::take(&mut self.framer).finish();
             rest.into_iter().try_for_each(|frame| self.take(frame))?;
         }
+        complete(self, headers_s)
+    }
+
+    /// What had come when the client hung up.
+    pub fn cut_short(mut self, headers_s: f64) -> Result<(Reply, Output), Failure> {
+        self.so_far.reply.finish_reason.get_or_insert_with(|| HUNG_UP.into());
         complete(self, headers_s)
     }
 

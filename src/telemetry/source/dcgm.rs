@@ -22,7 +22,8 @@ impl Exporter {
         }
         // The LLM server's key is not the exporter's to see.
         let http =
-            Http::new(url, HeaderMap::new(), &[], Redactor::default(), Some(REMOTE_PATIENCE));
+            Http::new(url, HeaderMap::new(), &[], Redactor::default(), Some(REMOTE_PATIENCE))
+                .map(Http::in_the_background);
         http.map(Self).map_err(|failure| failure.message)
     }
 

@@ -159,6 +159,10 @@ impl Ran {
         self.json("cache.json").as_array().unwrap().clone()
     }
 
+    pub fn stress_rows(&self) -> Vec<Value> {
+        self.json("stress.json").as_array().unwrap().clone()
+    }
+
     pub fn samples(&self) -> Vec<Value> {
         events(&self.folder, "sample")
     }

@@ -15,6 +15,10 @@ pub struct Script {
     /// Passes for llama.cpp, tokenizer included.
     pub counts: bool,
     pub per_token: Duration,
+    /// The conversations that it keeps cached.
+    pub holds: usize,
+    /// Once in each long reply.
+    pub stall: Duration,
 }
 
 pub struct Server {
@@ -23,11 +27,32 @@ pub struct Server {
     pub asked_at: Arc<Mutex<Vec<Instant>>>,
     /// Spent in answering, which a benchmark may leave out.
     pub busy: Arc<Mutex<Duration>>,
+    /// Of each reply with a stall, as it was sent.
+    pub longest_gaps: Arc<Mutex<Vec<Duration>>>,
+}
+
+const STALLS_AT: u64 = 16;
+
+/// Each conversation's opening and tokens, the latest last.
+#[derive(Default)]
+struct Cache(Mutex<Vec<(String, usize)>>);
+
+impl Cache {
+    fn swap(&self, prompt: &str, tokens: usize, holds: usize) -> usize {
+        let (mut held, opening) =
+            (self.0.lock().expect("no holder panics"), prompt.lines().next().unwrap_or_default());
+        let before = held.iter().position(|it| it.0 == opening).map_or(0, |at| held.remove(at).1);
+        held.push((opening.to_owned(), tokens));
+        let excess = held.len().saturating_sub(holds);
+        held.drain(..excess);
+        before.min(tokens)
+    }
 }
 
 pub fn start(script: Script) -> io::Result<Server> {
     let (asked_at, busy) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(Duration::ZERO)));
-    let (log, spent) = (asked_at.clone(), busy.clone());
+    let (cache, longest_gaps) = (Cache::default(), Arc::new(Mutex::new(Vec::new())));
+    let (log, spent, gaps) = (asked_at.clone(), busy.clone(), longest_gaps.clone());
     let port = http::serve(move |path, body, socket| {
         let began = Instant::now();
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
@@ -44,14 +69,16 @@ pub fn start(script: Script) -> io::Result<Server> {
             ),
             "/v1/chat/completions" => {
                 log.lock().expect("no holder panics").push(began);
-                generate(script, &body, socket)?
+                let (end, stalled) = generate(script, &cache, &body, socket)?;
+                gaps.lock().expect("no holder panics").extend(stalled);
+                end
             }
             _ => "{}".into(),
         };
         *spent.lock().expect("no holder panics") += began.elapsed();
         socket.write_all(answer.as_bytes())
     })?;
-    Ok(Server { port, asked_at, busy })
+    Ok(Server { port, asked_at, busy, longest_gaps })
 }
 
 fn rendered(body: &Value) -> String {
@@ -68,21 +95,28 @@ fn tokens(text: &str) -> impl Iterator<Item = u32> {
     pieces.map(|piece| piece.iter().fold(0_u32, |id, &byte| (id * 31 + u32::from(byte)) % 50_021))
 }
 
-/// Streams the tokens, and gives the end of the stream.
-fn generate(script: Script, body: &Value, socket: &mut TcpStream) -> io::Result<String> {
-    let (depth, wanted) =
-        (tokens(&rendered(body)).count(), body["max_tokens"].as_u64().unwrap_or(1));
-    let began = Instant::now();
+/// Streams the tokens. Gives the end of the stream, and the longest gap if there was a stall.
+fn generate(
+    script: Script,
+    cache: &Cache,
+    body: &Value,
+    socket: &mut TcpStream,
+) -> io::Result<(String, Option<Duration>)> {
+    let prompt = rendered(body);
+    let (depth, wanted) = (tokens(&prompt).count(), body["max_tokens"].as_u64().unwrap_or(1));
+    let (cached, began) = (cache.swap(&prompt, depth, script.holds), Instant::now());
+    let mut sent_at = Vec::new();
     for token in 1..=wanted {
-        sleep((script.per_token * token as u32).saturating_sub(began.elapsed()));
+        let stall = if token >= STALLS_AT { script.stall } else { Duration::ZERO };
+        sleep((script.per_token * token as u32 + stall).saturating_sub(began.elapsed()));
+        sent_at.push(Instant::now());
         socket.write_all(
             format!("data: {{\"choices\":[{{\"delta\":{{\"content\":\" w{token:04}\"}}}}]}}\n\n")
                 .as_bytes(),
         )?;
     }
-    let usage = json!({"prompt_tokens": depth, "completion_tokens": wanted, "prompt_tokens_details": {"cached_tokens": 0}});
-    Ok(format!(
-        "data: {}\n\ndata: [DONE]\n\n",
-        json!({"choices": [{"finish_reason": "length"}], "usage": usage})
-    ))
+    let usage = json!({"prompt_tokens": depth, "completion_tokens": wanted, "prompt_tokens_details": {"cached_tokens": cached}});
+    let end = json!({"choices": [{"finish_reason": "length"}], "usage": usage});
+    let longest = sent_at.array_windows().map(|[before, next]| *next - *before).max();
+    Ok((format!("data: {end}\n\ndata: [DONE]\n\n"), longest.filter(|_| wanted >= STALLS_AT)))
 }

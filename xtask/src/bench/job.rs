@@ -9,12 +9,12 @@ use serde_json::Value;
 use xtask::Model;
 
 use super::llama::Llama;
-use super::{Bench, http, number, row, worst};
+use super::{Bench, http, instant, number, row, worst};
 
 const JOB: &str = "--targets 32768,65536,128000 --samples 3 --output-tokens 128 --no-recall";
 pub const WINDOW: u32 = 131_072;
 /// The test model has this one's vocabulary, which the peers need to download.
-const TOKENIZER: &str = "openai-community/gpt2";
+pub const TOKENIZER: &str = "openai-community/gpt2";
 
 /// What one tool cost, on a server of its own.
 pub struct Cost {
@@ -58,22 +58,26 @@ pub fn run(bench: &Bench) -> Result<()> {
 
 /// `text` is what it takes its prompts from.
 pub fn llama_benchy(bench: &Bench, text: &str) -> Result<Cost> {
+    on_a_fresh_server(|url| llama_benchy_on(bench, url, text, "--depth 32256 65024 127488"))
+}
+
+/// Gives its seconds.
+pub fn llama_benchy_on(bench: &Bench, url: &str, text: &str, grid: &str) -> Result<f64> {
     let benchy = xtask::python_tool("llama-benchy", "0.4.0")?.join("llama-benchy");
     let book = text.repeat(2);
     let book = http::serve(move |_, _, socket| socket.write_all(book.as_bytes()))?;
-    on_a_fresh_server(|url| {
-        let job = "--pp 512 --tg 128 --exact-tg --runs 3 --skip-coherence --enable-prefix-caching \
-                   --depth 32256 65024 127488";
-        let arguments = format!(
-            "--base-url {url}/v1 --model {TOKENIZER} --book-url http://127.0.0.1:{book}/ {job}"
-        );
-        Ok(bench.time(&benchy, &arguments)?.succeeded()?.seconds)
-    })
+    let job = "--pp 512 --tg 128 --exact-tg --runs 3 --skip-coherence --enable-prefix-caching";
+    let arguments = format!(
+        "--base-url {url}/v1 --model {TOKENIZER} --book-url http://127.0.0.1:{book}/ {job} {grid}"
+    );
+    Ok(bench.time(&benchy, &arguments)?.succeeded()?.seconds)
 }
 
-/// The deepest prompt of the job.
+/// As much of ctxdive's prose as the job's deepest prompt has.
 pub fn text(bench: &Bench) -> Result<String> {
-    text_of(&record(bench)?)
+    let server = instant::start(instant::Script::default())?;
+    let name = format!("text-{}", server.port);
+    text_of(&record_on(bench, server.port, &name)?)
 }
 
 fn text_of(requests: &[Vec<u8>]) -> Result<String> {
@@ -129,9 +133,13 @@ fn sooner(peer: &str, theirs: &Cost, ours: &Cost, least: f64) {
 
 /// The generations that ctxdive sends for the job, seen through a proxy in a run that is not timed.
 fn record(bench: &Bench) -> Result<Vec<Vec<u8>>> {
-    let (server, requests) =
-        (Llama::start(Model::Dense, WINDOW)?, Arc::new(Mutex::new(Vec::new())));
-    let (port, kept) = (server.port, requests.clone());
+    let server = Llama::start(Model::Dense, WINDOW)?;
+    record_on(bench, server.port, "recorded")
+}
+
+fn record_on(bench: &Bench, port: u16, name: &str) -> Result<Vec<Vec<u8>>> {
+    let requests = Arc::new(Mutex::new(Vec::new()));
+    let kept = requests.clone();
     let proxy = http::serve(move |path, body, socket| {
         let response = http::exchange(port, path, &body)?;
         kept.lock()
@@ -144,7 +152,7 @@ fn record(bench: &Bench) -> Result<Vec<Vec<u8>>> {
             .filter(|line| u32::from_str_radix(line, 16).is_err())
             .try_for_each(|line| socket.write_all(line.as_bytes()))
     })?;
-    bench.ctxdive(&format!("run 127.0.0.1:{proxy} {JOB}"), "recorded")?;
+    bench.ctxdive(&format!("run 127.0.0.1:{proxy} {JOB}"), name)?;
     Ok(std::mem::take(&mut *requests.lock().expect("no holder panics")))
 }
 

@@ -21,12 +21,14 @@ pub struct Llama {
 
 impl Llama {
     pub fn start(model: Model, window: u32) -> Result<Self> {
+        Self::with_flags(NEWEST_LLAMA, model, &format!("-c {window} -np 1 -fa on"))
+    }
+
+    pub fn with_flags(build: u32, model: Model, flags: &str) -> Result<Self> {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let mut command = Command::new(xtask::llama_server(NEWEST_LLAMA)?);
+        let mut command = Command::new(xtask::llama_server(build)?);
         command.arg("-m").arg(xtask::model(model)?);
-        command.args(
-            format!("-c {window} -np 1 -t {THREADS} -fa on --metrics --port {port}").split(' '),
-        );
+        command.args(format!("{flags} -t {THREADS} --metrics --port {port}").split_whitespace());
         let mut server =
             Self { port, child: command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()? };
         while !http::exchange(port, "/health", b"")

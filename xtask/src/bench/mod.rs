@@ -6,6 +6,7 @@ mod instant;
 mod job;
 mod llama;
 mod scale;
+mod stress;
 pub mod timed;
 mod verdicts;
 
@@ -21,7 +22,7 @@ use timed::Timed;
 
 type Part = fn(&Bench) -> Result<()>;
 
-const PARTS: [(&str, Part); 14] = [
+const PARTS: &[(&str, Part)] = &[
     ("start", scale::start),
     ("prompts", scale::prompts),
     ("streams", scale::streams),
@@ -36,6 +37,10 @@ const PARTS: [(&str, Part); 14] = [
     ("slowdown", verdicts::slowdown),
     ("sweep", verdicts::sweep),
     ("close-sweep", verdicts::close_sweep),
+    ("capacities", stress::known_capacities),
+    ("clawperf", stress::against_clawperf),
+    ("grid", stress::grid),
+    ("crowd", stress::crowd),
 ];
 
 /// Runs the named parts, or all of them.
@@ -44,7 +49,7 @@ pub fn run(names: &[&str]) -> Result<()> {
         ensure!(
             PARTS.iter().any(|(part, _)| part == name),
             "the parts are {}",
-            PARTS.map(|(part, _)| part).join(", ")
+            Vec::from_iter(PARTS.iter().map(|(part, _)| *part)).join(", ")
         );
     }
     // An empty folder, so that no stages.toml changes the settings.
@@ -78,7 +83,11 @@ impl Bench {
     }
 
     fn stages(&self, name: &str) -> Result<Vec<Value>> {
-        Ok(serde_json::from_slice(&fs::read(self.folder.join(name).join("stages.json"))?)?)
+        self.rows(name, "stages.json")
+    }
+
+    fn rows(&self, name: &str, file: &str) -> Result<Vec<Value>> {
+        Ok(serde_json::from_slice(&fs::read(self.folder.join(name).join(file))?)?)
     }
 
     fn journal(&self, name: &str) -> Result<Vec<Value>> {

@@ -82,7 +82,12 @@ pub fn prompts(bench: &Bench) -> Result<()> {
 }
 
 pub fn streams(bench: &Bench) -> Result<()> {
-    let port = instant::start(Script { counts: true, per_token: Duration::from_millis(1) })?.port;
+    let port = instant::start(Script {
+        counts: true,
+        per_token: Duration::from_millis(1),
+        ..Script::default()
+    })?
+    .port;
     bench.ctxdive(
         &format!("run 127.0.0.1:{port} --targets 0 --concurrency 64 --output-tokens 2000"),
         "streams",
@@ -100,7 +105,12 @@ pub fn streams(bench: &Bench) -> Result<()> {
 
 /// The best of three, since the disk is slow at times. A real record of one round with 50 samples, copied into as many rounds as it takes.
 pub fn report(bench: &Bench) -> Result<()> {
-    let port = instant::start(Script { counts: true, per_token: Duration::from_micros(500) })?.port;
+    let port = instant::start(Script {
+        counts: true,
+        per_token: Duration::from_micros(500),
+        ..Script::default()
+    })?
+    .port;
     bench.ctxdive(
         &format!("run 127.0.0.1:{port} --targets 8k..80k:8k --samples 5 --output-tokens 32"),
         "round",

@@ -151,7 +151,8 @@ fn sweep_of(bench: &Bench, kind: &str, grid: &str) -> Result<()> {
         &format!("A sweep of 12 settings, {kind}"),
         "the same winner in at most 60% of the launches",
         format!(
-            "{winner} in {launches} launches and {seconds:.0} s, against {full_winner} in {all} and {full_seconds:.0} s"
+            "{winner} in {launches} launches and {seconds:.0} s, against {full_winner} in {all} \
+             and {full_seconds:.0} s"
         ),
         winner == full_winner && launches * 10 <= all * 6,
     );
