@@ -12,7 +12,7 @@ use crate::plan::{File, PlanFlags, variant};
     mut_arg("targets", |targets| targets.help("The depths at which each pattern runs [default: 32k]")),
     mut_arg("samples", |samples| samples.help("For fork: how often each suffix is computed [default: 3]")),
     mut_args(|flag| {
-        let of_the_ladder = ["rounds", "output_tokens", "cold", "no_recall", "concurrency", "api"];
+        let of_the_ladder = ["rounds", "output_tokens", "cold", "no_recall", "concurrency"];
         let hidden = of_the_ladder.contains(&flag.get_id().as_str());
         flag.hide(hidden)
     }),

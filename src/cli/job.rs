@@ -40,6 +40,12 @@ impl<'a> Job<'a> {
             .and_then(|cache| cache.requests.as_deref())
             .map(Capture::load)
             .transpose()?;
+        if let Some(skipped @ 1..) = capture.as_ref().map(|capture| capture.skipped) {
+            tell(&format!(
+                "Left out of the replay, as no generation: {}.",
+                crate::text::counted(skipped, "request")
+            ));
+        }
         Ok(Self { plan, access: Access::new(plan, access)?, corpus, capture })
     }
 
@@ -60,9 +66,7 @@ impl<'a> Job<'a> {
             capture: self.capture.as_ref(),
             journal: &journal,
         };
-        // The driver stays on this thread, and one more times the streams.
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let runtime = runtime()?;
         let mut launcher = Launcher::default();
         let ended = runtime.block_on(until_stopped(driver.run(&mut launcher), &watcher.display));
         runtime.block_on(async { tokio::time::timeout(PARTING, launcher.leave()).await.ok() });
@@ -83,8 +87,18 @@ impl<'a> Job<'a> {
     }
 }
 
+/// The driver stays on the calling thread, and one more times the streams.
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?)
+}
+
 /// `ended` is false if a signal ended the run, and an error if its record could not be written.
-fn conclude(folder: Folder, record: &Record, ended: Result<bool>, format: Format) -> Result<Exit> {
+pub fn conclude(
+    folder: Folder,
+    record: &Record,
+    ended: Result<bool>,
+    format: Format,
+) -> Result<Exit> {
     let (path, report) = (folder.path().to_owned(), Report::of(record));
     let (own_file, outcome) = (record.run.plan.command.own_file(), report.judged.outcome());
     let output = Deliverable::of_result(&report)?;

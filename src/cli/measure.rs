@@ -1,6 +1,6 @@
 //! How every measuring command starts: a dry run, or a new result folder.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use chrono::Utc;
@@ -35,15 +35,26 @@ pub struct OutputFlags {
 
 pub fn start(plan: &Plan, access: &AccessFlags, output: &OutputFlags) -> Result<Exit> {
     let job = Job::new(plan, access)?;
-    let public = job.access.public_plan(plan);
     if output.dry_run {
+        let public = job.access.public_plan(plan);
         return print(&dry_run::of(&public).render(output.format)?).map(|()| Exit::Passed);
     }
     if !output.yes {
         consent::to_pay(&job)?;
     }
-    let is_ours = output.out.as_ref().is_none_or(|out| !out.exists());
-    let path = output.out.clone().map_or_else(|| folder::fresh(&label(&public)), Ok)?;
+    in_a_new_folder(&job, output.out.as_deref(), |folder, record| {
+        job.measure(folder, record, output.format)
+    })
+}
+
+pub fn in_a_new_folder(
+    job: &Job,
+    out: Option<&Path>,
+    fill: impl FnOnce(Folder, Record) -> Result<Exit>,
+) -> Result<Exit> {
+    let public = job.access.public_plan(job.plan);
+    let is_ours = out.is_none_or(|out| !out.exists());
+    let path = out.map(Path::to_owned).map_or_else(|| folder::fresh(&label(&public)), Ok)?;
     let run = Run {
         format: FORMAT_VERSION,
         ctxdive: env!("CARGO_PKG_VERSION").into(),
@@ -56,8 +67,7 @@ pub fn start(plan: &Plan, access: &AccessFlags, output: &OutputFlags) -> Result<
         host: telemetry::host(),
         plan: public,
     };
-    let exit =
-        job.measure(Folder::create(&path, &run, &REPORT_FILES)?, Record::new(run), output.format);
+    let exit = fill(Folder::create(&path, &run, &REPORT_FILES)?, Record::new(run));
     if is_ours {
         // It is empty only if a run in which nothing happened was discarded.
         let _ = std::fs::remove_dir(&path);

@@ -15,6 +15,7 @@ mod signals;
 mod streams;
 mod stress;
 mod sweep;
+mod watch;
 mod watcher;
 
 use std::process::ExitCode;
@@ -37,6 +38,7 @@ struct Cli {
 enum Chosen {
     Run(Box<run::RunCommand>),
     Cache(Box<cache::CacheCommand>),
+    Watch(watch::WatchCommand),
     Stress(Box<stress::StressCommand>),
     Compare(Box<compare::CompareCommand>),
     Sweep(Box<sweep::SweepCommand>),
@@ -63,6 +65,7 @@ pub fn main() -> ExitCode {
     let ended = match Cli::parse().command {
         Chosen::Run(run) => run.execute(),
         Chosen::Cache(cache) => cache.execute(),
+        Chosen::Watch(watch) => watch.execute(),
         Chosen::Stress(stress) => stress.execute(),
         Chosen::Compare(compare) => compare.execute(),
         Chosen::Sweep(sweep) => sweep.execute(),

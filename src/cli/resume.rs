@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::exit::Exit;
@@ -9,7 +9,7 @@ use super::streams::tell;
 use super::{consent, folder};
 use crate::judge::compare;
 use crate::plan::{self, AccessFlags};
-use crate::record::Folder;
+use crate::record::{Command, Folder};
 use crate::report::Format;
 
 /// Finish an interrupted measurement
@@ -35,6 +35,10 @@ pub struct ResumeCommand {
 impl ResumeCommand {
     pub fn execute(self) -> Result<Exit> {
         let (folder, record) = Folder::reopen(&self.folder)?;
+        ensure!(
+            record.run.plan.command != Command::Watch,
+            "a watch cannot be resumed; `ctxdive report` rebuilds its report"
+        );
         let plan = plan::restore_secrets(&record.run.plan, &self.access)?;
         folder::check_reports(&self.folder)?;
         let job = Job::new(&plan, &self.access)?;

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::Utc;
 
 use super::composer::{Composed, Composer};
 use super::driver::{Driver, Stop};
@@ -38,6 +37,10 @@ pub struct Executor<'a> {
     first_names: Option<[Option<String>; 2]>,
     first_prompt_tokens: Option<u64>,
     pace: Pace,
+    /// The longest request of the ladder that was taken, with its prompt's and its reply's tokens.
+    longest_taken: Option<(Request, u64)>,
+    /// A refusal in words that we do not know has been shown to be about length.
+    refuses_by_length: bool,
 }
 
 impl<'a> Executor<'a> {
@@ -50,7 +53,7 @@ impl<'a> Executor<'a> {
         let attempt = driver.journal.visit(id, |visit| visit.attempt);
         let composer = Composer::new(
             driver.corpus,
-            driver.plan.requests.api,
+            driver.plan.api_of(id.variant),
             driver.fact_seed(id),
             driver.question_seed(id, attempt),
         );
@@ -65,6 +68,8 @@ impl<'a> Executor<'a> {
             first_names: None,
             first_prompt_tokens: None,
             pace: Pace::default(),
+            longest_taken: None,
+            refuses_by_length: false,
         }
     }
 
@@ -106,6 +111,7 @@ impl<'a> Executor<'a> {
             .collect();
         let mut answers = self.send(&step, &outgoing).await?;
         overlap::measure(&mut answers);
+        self.look_for_a_limit(&mut answers, outgoing).await;
         let mut samples = Vec::new();
         for ((mut sample, output), composed) in answers.into_iter().zip(prompts) {
             sample.correct = composed
@@ -132,6 +138,40 @@ impl<'a> Executor<'a> {
         });
         let peers = samples.split_off(1);
         Ok(self.recorder.keep(Sample { peers, ..samples.remove(0) }).await?)
+    }
+
+    /// A refusal that repeats, while a shorter request is still taken, is a limit whatever its words.
+    async fn look_for_a_limit(
+        &mut self,
+        answers: &mut [(Sample, Output)],
+        outgoing: Vec<Outgoing>,
+    ) {
+        for ((sample, _), Outgoing { request, sent, .. }) in answers.iter_mut().zip(outgoing) {
+            let (tokens, longest) = (sent.tokens + request.max_tokens, self.longest_taken.as_ref());
+            let is_longer = longest.is_none_or(|&(_, most)| tokens > most);
+            match (&mut sample.failure, longest) {
+                (None, _) if is_longer => self.longest_taken = Some((request, tokens)),
+                (Some(failure), Some((shorter, _)))
+                    if is_longer && failure.is_refusal && failure.kind == FailureKind::Other =>
+                {
+                    let shorter = Request { max_tokens: 1, ..shorter.clone() };
+                    self.refuses_by_length = self.refuses_by_length
+                        || (self.try_out(request).await.is_some_and(|again| again.is_refusal)
+                            && self.try_out(shorter).await.is_none());
+                    if self.refuses_by_length {
+                        failure.kind = FailureKind::Overflow;
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Only to see whether it fails.
+    async fn try_out(&self, request: Request) -> Option<Failure> {
+        let outgoing =
+            [Outgoing { request, sent: Sent::default(), prediction: verify::Prediction::None }];
+        self.exchange(Role::Approach, &outgoing).await.pop()?.result.err()
     }
 
     fn outgoing(&self, step: &Step, stream: usize, composed: &mut Composed) -> Outgoing {
@@ -177,10 +217,9 @@ impl<'a> Executor<'a> {
                 }
             }
             // Only the first request is ever sent again: a second try of a later one would be warm.
-            match &exchanges[0].result {
-                Err(failure)
-                    if self.first_names.is_none()
-                        && self.server.drop_field_blamed_by(&first.request, failure) => {}
+            let refusal = exchanges[0].result.as_ref().err().filter(|_| self.first_names.is_none());
+            match refusal {
+                Some(failure) if self.server.adapt_to(&first.request, failure).await => {}
                 _ => break exchanges,
             }
         };
@@ -279,13 +318,9 @@ impl<'a> Executor<'a> {
             }
         };
         let seen = plausible::Seen {
-            allowed_tokens,
-            chunks: output.chunks() as u64,
-            bytes: output.said.bytes() as u64,
             prompt_bytes,
             first_prompt_tokens: self.first_prompt_tokens,
-            reasoning_tokens: output.reasoning_tokens,
-            wall_s,
+            ..plausible::Seen::of(&output, allowed_tokens, wall_s)
         };
         plausible::sift(&mut reply, &sample.sent, &seen);
         self.first_prompt_tokens = self.first_prompt_tokens.or(reply.prompt_tokens);
@@ -312,19 +347,6 @@ impl<'a> Executor<'a> {
     }
 
     fn blank(&self, step: Step, sent: Sent) -> Sample {
-        Sample {
-            step,
-            attempt: self.attempt,
-            sent,
-            started_at: Utc::now(),
-            wall_s: 0.0,
-            retries: Vec::new(),
-            reply: None,
-            failure: None,
-            correct: None,
-            probe: None,
-            errand: None,
-            peers: Vec::new(),
-        }
+        Sample::blank(step, self.attempt, sent)
     }
 }

@@ -293,11 +293,12 @@ impl Climber<'_> {
         }
     }
 
-    /// Keeps several streams from a jump that would cost them their prefixes.
+    /// Keeps streams that name no slot from a jump that would cost them their prefixes.
     fn stepping_stone(&self, depth: u64) -> Option<u64> {
-        let from =
-            self.on_the_ladder().rfind(|it| !it.peers.is_empty() && it.failure.is_none())?.depth();
-        let most = self.visit.identity.as_ref()?.largest_jump?;
+        let server = self.visit.identity.as_ref()?;
+        let is_unpinned =
+            |it: &&Sample| (server.cannot_pin || !it.peers.is_empty()) && it.failure.is_none();
+        let (from, most) = (self.on_the_ladder().rfind(is_unpinned)?.depth(), server.largest_jump?);
         (from >= LEAST_PREFIX && depth > from * most)
             .then(|| (from * most).min(depth / most + LEAST_CLIMB))
     }

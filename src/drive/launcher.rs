@@ -50,7 +50,8 @@ impl Launcher {
 pub async fn may_bill(plan: &Plan, access: &Access, index: usize) -> bool {
     let variant = &plan.variants[index];
     let Ok(root) = root_url(&variant.url, ANY_PORT) else { return false };
-    let has_a_key = !access.headers[index].is_empty() || !root.username().is_empty();
+    let has_a_key = access.headers[index].keys().any(|name| name != "anthropic-version")
+        || !root.username().is_empty();
     let is_remote = variant.launch.is_none() && remote_host(variant).is_ok_and(|it| it.is_some());
     if !has_a_key || !is_remote || variant.dialect.is_some_and(|it| it != Dialect::Openai) {
         return false;

@@ -28,3 +28,4 @@ mod warm_up;
 pub use driver::Driver;
 pub use journal::{Journal, Observer};
 pub use launcher::{Launcher, may_bill};
+pub use patterns::watch;

@@ -1,6 +1,7 @@
 //! Takes counts and times that cannot be true out of a reply, before anything rests on them.
 
 use crate::record::{Reply, Sent, Untrue};
+use crate::server::Output;
 
 /// No prompt or reply has this many tokens.
 const MOST_TOKENS: u64 = 1 << 32;
@@ -32,6 +33,21 @@ pub struct Seen {
     /// Counted as reasoning, which some servers allow on top of the limit.
     pub reasoning_tokens: u64,
     pub wall_s: f64,
+}
+
+impl Seen {
+    /// With nothing known of the prompt.
+    pub fn of(output: &Output, allowed_tokens: u64, wall_s: f64) -> Self {
+        Self {
+            allowed_tokens,
+            prompt_bytes: None,
+            first_prompt_tokens: None,
+            chunks: output.chunks() as u64,
+            bytes: output.said.bytes() as u64,
+            reasoning_tokens: output.reasoning_tokens,
+            wall_s,
+        }
+    }
 }
 
 pub fn sift(reply: &mut Reply, sent: &Sent, seen: &Seen) {

@@ -34,6 +34,8 @@ pub struct Verifier {
     last: Option<(u32, u64, usize)>,
     longest_reply: u64,
     pub window: Option<u64>,
+    /// Among thousands of estimates, some count is round by chance.
+    pub expects_chance: bool,
 }
 
 impl Verifier {
@@ -94,6 +96,15 @@ impl Verifier {
                 self.counts_omit_cached = true;
                 reply.prompt_tokens = Some(counted + cached);
             }
+            // The Messages API adds the cached count to the rest, but some servers have it in both.
+            Some(cached)
+                if sent.expected_cache_n > 0
+                    && cached <= counted / 2
+                    && !matches(counted)
+                    && matches(counted - cached) =>
+            {
+                reply.prompt_tokens = Some(counted - cached);
+            }
             None if self.counts_omit_cached && sent.expected_cache_n > 0 => {
                 reply.counts_inferred = true;
                 let miss = |cached: u64| (counted + cached).abs_diff(sent.tokens);
@@ -115,7 +126,8 @@ impl Verifier {
         let did_not_grow = self.last.is_some_and(|(_, last, chars)| {
             last >= counted && sent.expected_cache_n > 0 && sent.chars > chars + GROWN_CHARS
         });
-        missing > slack || (missing > 0 && !sent.exact && (at_a_limit || did_not_grow))
+        missing > slack
+            || (missing > 0 && !sent.exact && !self.expects_chance && (at_a_limit || did_not_grow))
     }
 
     /// Most servers answer a prompt that leaves no room for its reply with a short one.

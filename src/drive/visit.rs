@@ -58,7 +58,9 @@ async fn attempt(
 ) -> Result<(), Stop> {
     let plan = driver.plan;
     let http = launcher::reach(driver, id, launcher).await?;
-    let server = Server::connect(http.clone(), &plan.variants[id.variant], &plan.requests).await?;
+    let server =
+        Server::connect(http.clone(), &plan.variants[id.variant], &plan.requests_to(id.variant))
+            .await?;
     launcher.visited = Some(server.clone());
     let mut executor = Executor::new(
         driver,

@@ -21,7 +21,7 @@ impl Judged {
         let plan = &record.run.plan;
         match (plan.command, &plan.compare) {
             (_, Some(compare)) => Self::Compare(Box::new(Comparison::of(record, compare))),
-            (Command::Cache, _) => Self::Cache(CacheResult::of(record)),
+            (Command::Cache | Command::Watch, _) => Self::Cache(CacheResult::of(record)),
             (Command::Sweep, _) => Self::Sweep(SweepResult::of(record)),
             (Command::Stress, _) => Self::Stress(StressResult::of(record)),
             _ => Self::Run(RunResult::of(record)),

@@ -2,7 +2,7 @@
 
 use super::findings::{CacheState, Fault, Finding, Hardware, Setup};
 use crate::measure::reuse::Counter;
-use crate::record::{HUNG_UP, Identity, Reply, Sample, Untrue, Variant, Visit};
+use crate::record::{HUNG_UP, Identity, Pattern, Reply, Sample, Untrue, Variant, Visit};
 
 /// More cached tokens than a template alone accounts for.
 const LEAST_HIT: u64 = 512;
@@ -12,7 +12,12 @@ pub fn of_server(visit: &Visit) -> Vec<Finding> {
     let measured = visit
         .requests()
         .filter(|it| it.step.stage.is_some() || it.probe.is_some() || it.errand.is_some());
-    let mut replies: Vec<_> = measured.filter_map(Sample::accepted).collect();
+    // KoboldCpp counts nothing in a reply with tools, whose own row then says so.
+    let has_tools =
+        |it: &&Sample| it.probe.as_ref().is_some_and(|probe| probe.trial.pattern == Pattern::Tools);
+    let only_tools = measured.clone().all(|it| has_tools(&it));
+    let mut replies: Vec<_> =
+        measured.filter(|it| only_tools || !has_tools(it)).filter_map(Sample::accepted).collect();
     replies.retain(|reply| reply.finish_reason.as_deref() != Some(HUNG_UP));
     let untrue = |is_a_count| {
         let mut all = replies.iter().flat_map(|reply| &reply.untrue);

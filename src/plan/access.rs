@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::flags::AccessFlags;
 use super::variant;
-use crate::record::{Failure, Plan, Variant};
+use crate::record::{Api, Failure, Plan, Variant};
 use crate::secrets::{self, Redactor};
 use crate::server::Http;
 use crate::text_file;
@@ -22,7 +22,7 @@ pub struct Access {
     pub headers: Vec<HeaderMap>,
     /// For each variant, the variable whose key it is sent.
     pub key_variables: Vec<Option<String>>,
-    certificates: Vec<Certificate>,
+    pub certificates: Vec<Certificate>,
     pub redactor: Redactor,
 }
 
@@ -42,7 +42,7 @@ impl Access {
             secrets::in_words(plan.telemetry.source.words()).into_iter().map(|(_, secret)| secret),
         );
         let (mut headers, mut key_variables, mut hosts) = (Vec::new(), Vec::new(), BTreeSet::new());
-        for variant in &plan.variants {
+        for (index, variant) in plan.variants.iter().enumerate() {
             let found = secrets_of(variant);
             let launched_with =
                 found.iter().find(|(name, _)| is_own_key(name)).map(|(_, key)| key.clone());
@@ -53,10 +53,19 @@ impl Access {
             let key = key.filter(|_| !has_password && !given.contains_key(AUTHORIZATION));
             let variable = variable.flatten().filter(|_| key.is_some());
             let mut own = given.clone();
+            let speaks_messages = plan.api_of(index) == Api::Messages;
+            if speaks_messages {
+                own.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
+            }
             if let Some(key) = key {
-                let bearer = HeaderValue::from_str(&format!("Bearer {key}"))
-                    .context("the API key holds a character that a header cannot carry")?;
-                own.insert(AUTHORIZATION, bearer);
+                let value = |text: &str| {
+                    HeaderValue::from_str(text)
+                        .context("the API key holds a character that a header cannot carry")
+                };
+                own.insert(AUTHORIZATION, value(&format!("Bearer {key}"))?);
+                if speaks_messages {
+                    own.entry("x-api-key").or_insert(value(&key)?);
+                }
             }
             let is_unasked = variable.is_some() && variant.api_key_env.is_none();
             hosts.extend(variant::remote_host(variant)?.filter(|_| is_unasked));

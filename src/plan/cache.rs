@@ -6,10 +6,12 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::tokens::parse_count;
-use super::{File, PlanFlags};
-use crate::record::{Api, CachePlan, Command, Pattern, Plan, Target, Variant};
+use super::{File, PlanFlags, variant};
+use crate::record::{Api, CachePlan, Command, Pattern, Plan, Target, TelemetrySource, Variant};
 
 const DEFAULT_DEPTH: u64 = 32 * 1024;
+pub const NEEDS_CONVERSATIONS: &str =
+    "the cache patterns are conversations, so they need --api chat, messages or responses";
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Patterns")]
@@ -17,7 +19,7 @@ pub struct CacheFlags {
     /// Run only these, each of which must then be seen to work [default: all but fork and restore]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     patterns: Vec<Pattern>,
-    /// Replay captured chat requests instead: JSON Lines or an array
+    /// Replay captured requests instead: from `watch --save`, a HAR file or a proxy's log
     #[arg(long, value_name = "FILE")]
     requests: Option<PathBuf>,
     /// Keep even the few words around a difference out of the result
@@ -47,11 +49,8 @@ pub fn resolve(server: Variant, flags: &PlanFlags, own: &CacheFlags, file: &File
     for (flag, given) in ladder_only {
         ensure!(!given, "{flag} does not apply to the cache patterns; use it with `ctxdive run`");
     }
-    ensure!(
-        flags.api == Api::Chat,
-        "the cache patterns are conversations, so they need --api chat"
-    );
     let mut plan = super::resolve(Command::Cache, vec![server], flags, file)?;
+    ensure!(plan.api_of(0) != Api::Completion, NEEDS_CONVERSATIONS);
     if flags.targets.is_none() {
         plan.ladder.targets = super::tokens::in_climbing_order(
             file.cache.targets.clone().unwrap_or(vec![Target::Tokens(DEFAULT_DEPTH)]),
@@ -76,6 +75,40 @@ pub fn resolve(server: Variant, flags: &PlanFlags, own: &CacheFlags, file: &File
 /// These patterns, or with none the usual ones, at these depths, with the file's settings for the rest.
 pub fn of_patterns(patterns: &[Pattern], depths: Vec<u64>, file: &File) -> Result<CachePlan> {
     with_flags(patterns, depths, &CacheFlags::default(), file)
+}
+
+/// Only a replay: of this capture, or with none of the requests that are watched.
+pub fn of_requests(requests: Option<PathBuf>, file: &File) -> Result<CachePlan> {
+    let (is_watched, flags) =
+        (requests.is_none(), CacheFlags { requests, ..CacheFlags::default() });
+    Ok(CachePlan {
+        patterns: Vec::new(),
+        is_watched,
+        excerpts: !is_watched,
+        ..with_flags(&[], Vec::new(), &flags, file)?
+    })
+}
+
+/// The plan of `ctxdive watch`.
+pub fn watching(server: Variant, ca_cert: Option<PathBuf>, file: &File) -> Result<Plan> {
+    ensure!(
+        server.launch.is_none(),
+        "watch needs a server that is running; start it, and give its URL"
+    );
+    let has_a_password = !variant::root_url(&server.url, variant::ANY_PORT)?.username().is_empty();
+    ensure!(
+        !has_a_password,
+        "watch adds no key of its own; leave it out of the URL, and let the client send it"
+    );
+    let server = Variant { api_key_env: None, ..server };
+    let mut plan = super::resolve(
+        Command::Watch,
+        vec![server],
+        &PlanFlags { ca_cert, ..PlanFlags::default() },
+        &File::default(),
+    )?;
+    (plan.climbs, plan.telemetry.source) = (false, TelemetrySource::Off);
+    Ok(Plan { cache: Some(of_requests(None, file)?), ..plan })
 }
 
 fn with_flags(
@@ -121,6 +154,7 @@ fn with_flags(
             .or(default.tail_tokens)
             .unwrap_or_default(),
         requests: flags.requests.clone(),
+        is_watched: false,
         excerpts: !flags.no_excerpts,
     })
 }

@@ -8,7 +8,7 @@ use super::file::File;
 use super::flags::PlanFlags;
 use super::{access, telemetry, tokens, variant};
 use crate::prompt::Style;
-use crate::record::{Command, Ladder, Plan, Requests, Variant};
+use crate::record::{Api, Command, Ladder, Plan, Requests, Variant};
 
 /// Fixed, so that two builds sample alike.
 pub const SAMPLING_SEED: u32 = 42;
@@ -57,7 +57,7 @@ pub fn resolve(
         fewer_streams,
     };
     let requests = Requests {
-        api: flags.api,
+        api: flags.api.unwrap_or(Api::Chat),
         temperature,
         seed: SAMPLING_SEED,
         extra_body: flags.extra_body()?,

@@ -12,7 +12,7 @@ use super::tokens::parse_count;
 use super::value::parse_duration;
 use crate::record::{Api, Dialect, MOST_STREAMS};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "What to measure")]
 pub struct PlanFlags {
     /// Prompt depths: counts (k = 1024), ranges such as 8k..128k:8k, and max [default: 0,32k,64k,128000]
@@ -49,9 +49,9 @@ pub struct PlanFlags {
     /// Skip recognising the server
     #[arg(long, help_heading = "Server")]
     pub dialect: Option<Dialect>,
-    /// Send prompts through the chat template, or as plain text for base models
-    #[arg(long, default_value = "chat", help_heading = "Server")]
-    pub api: Api,
+    /// Claude Code speaks messages and Codex responses; completion is plain text, for base models [default: chat]
+    #[arg(long, help_heading = "Server")]
+    pub api: Option<Api>,
     /// Ask Ollama for a window of this many tokens [default: the one that its clients get]
     #[arg(long, value_name = "N", value_parser = parse_count, help_heading = "Server")]
     pub window: Option<u64>,
@@ -71,7 +71,7 @@ pub struct PlanFlags {
 }
 
 /// What is needed again to resume, since no result folder holds secrets.
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Server")]
 pub struct AccessFlags {
     /// Settings and named servers [default: ./stages.toml, if there is one]
@@ -99,7 +99,7 @@ impl PlanFlags {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Telemetry")]
 pub struct TelemetryFlags {
     /// auto, local (the server is on this machine), nvml, amd, off, a DCGM exporter's URL, or a

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::value::{Scalar, count, duration, number, pause, targets};
-use crate::record::{Dialect, Pattern, StressTrial, Target};
+use crate::record::{Api, Dialect, Pattern, StressTrial, Target};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,6 +39,7 @@ pub struct ServerTable {
     pub ready_timeout: Option<Duration>,
     pub model: Option<String>,
     pub dialect: Option<Dialect>,
+    pub api: Option<Api>,
     pub api_key_env: Option<String>,
 }
 

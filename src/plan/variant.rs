@@ -9,7 +9,7 @@ use super::file::File;
 use super::flags::PlanFlags;
 use super::tables::ServerTable;
 use super::value::nearest;
-use crate::record::{Launch, PORT, Variant};
+use crate::record::{Api, Launch, PORT, Variant};
 
 /// For checking a URL before its port is known.
 pub const ANY_PORT: u16 = 1;
@@ -42,6 +42,8 @@ pub fn named(server: Option<&str>, file: &File) -> Result<Variant> {
     let url = parse_url(server)?;
     let host = url.host_str().unwrap_or_default();
     let name = url.port().map_or(host.to_owned(), |port| format!("{host}:{port}"));
+    // Two protocols of one server may be set against each other.
+    let name = name + Api::at(server).filter(|api| api.is_converted()).map_or("", Api::path);
     from_table(&name, &ServerTable { url: Some(server.to_owned()), ..ServerTable::default() })
 }
 
@@ -76,6 +78,7 @@ pub fn from_table(name: &str, table: &ServerTable) -> Result<Variant> {
         concurrency: 1,
         model: table.model.clone(),
         dialect: table.dialect,
+        api: table.api.or(table.url.as_deref().and_then(Api::at).filter(|api| api.is_converted())),
         api_key_env: table.api_key_env.clone(),
     })
 }
@@ -84,6 +87,7 @@ pub fn with_flags(variant: Variant, flags: &PlanFlags) -> Variant {
     Variant {
         model: flags.model.clone().or(variant.model),
         dialect: flags.dialect.or(variant.dialect),
+        api: variant.api.filter(|_| flags.api.is_none()),
 
         api_key_env: flags.access.api_key_env.clone().or(variant.api_key_env),
         ..variant
@@ -141,9 +145,9 @@ fn parse_url(typed: &str) -> Result<Url> {
         "the server's URL has a query; pass a key with --header instead"
     );
     let path = url.path().trim_end_matches('/');
-    let endings = ["/v1/chat/completions", "/v1/completions", "/v1/models", "/v1"];
-    let root =
-        endings.iter().find_map(|ending| path.strip_suffix(ending)).unwrap_or(path).to_owned();
+    let endpoint = Api::at(path).map_or("/models", Api::path);
+    let base = path.strip_suffix(endpoint).unwrap_or(path);
+    let root = base.strip_suffix("/v1").unwrap_or(base).to_owned();
     url.set_path(&root);
     url.set_fragment(None);
     Ok(url)

@@ -9,7 +9,7 @@ mod fit;
 mod generate;
 mod quotes;
 
-pub use capture::Capture;
+pub use capture::{Capture, SavedCapture};
 pub use corpus::Corpus;
 pub use document::{Document, Prompt, THREE_FACTS, TWO_FACTS};
 pub use estimate::{Calibration, estimate_tokens};

@@ -23,6 +23,9 @@ pub struct CachePlan {
     pub tail_tokens: u64,
     /// The capture for `replay`.
     pub requests: Option<PathBuf>,
+    /// The requests of `replay` are a real client's, seen as they pass.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_watched: bool,
     /// Whether the few words around a difference may be kept.
     pub excerpts: bool,
 }
@@ -36,7 +39,7 @@ impl CachePlan {
                 .filter(|&&pattern| pattern != Pattern::Replay)
                 .map(move |&pattern| Trial { pattern, depth })
         };
-        let replay = self.requests.as_ref().map(|_| Trial { pattern: Pattern::Replay, depth: 0 });
+        let replay = (self.requests.is_some() || self.is_watched).then_some(Trial::REPLAY);
         self.depths.iter().flat_map(built_in).chain(replay)
     }
 }
@@ -65,6 +68,7 @@ pub enum Pattern {
     Regenerate,
     Reasoning,
     Edit,
+    System,
     Switch,
     Tools,
     Fork,
@@ -78,13 +82,14 @@ pub enum Pattern {
 pub const REPEATS: usize = 3;
 
 impl Pattern {
-    pub const DEFAULT: [Self; 8] = [
+    pub const DEFAULT: [Self; 9] = [
         Self::Repeat,
         Self::Grow,
         Self::Turn,
         Self::Regenerate,
         Self::Reasoning,
         Self::Edit,
+        Self::System,
         Self::Switch,
         Self::Tools,
     ];
@@ -129,6 +134,10 @@ impl Reuse {
 pub struct Trial {
     pub pattern: Pattern,
     pub depth: u64,
+}
+
+impl Trial {
+    pub const REPLAY: Self = Self { pattern: Pattern::Replay, depth: 0 };
 }
 
 /// What only a trial as a whole shows.

@@ -105,6 +105,15 @@ pub struct Identity {
     /// Among several streams, one that grows to over this many times its depth loses its prefix.
     #[serde(default)]
     pub largest_jump: Option<u64>,
+    /// So does a single stream, where the API cannot name a slot.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cannot_pin: bool,
+    /// The size of its cache's blocks, where it says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block: Option<u64>,
+    /// It is set to count cached tokens, so a count that is left out is 0.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub counts_cached: bool,
     /// The share of the model in GPU memory, where the server says.
     pub gpu_share: Option<f64>,
     /// Whether the server's tokenizer can be asked.
@@ -130,6 +139,8 @@ pub enum Note {
     /// It lost its prefix while the sides took turns, so they are visited one after the other.
     NoTurns,
 
+    /// So many watched requests were passed on, but could not be read, or came too fast.
+    NotAnalysed { requests: usize },
     /// ctxdive itself stood still, so what it was measuring is measured again.
     Paused { seconds: f64 },
 }

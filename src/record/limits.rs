@@ -64,7 +64,7 @@ impl Plan {
         self.compare.iter().try_for_each(|compare| compare.check(self.rounds, servers))?;
         let is_whole = match self.command {
             Command::Run => servers == 1,
-            Command::Cache => servers == 1 && self.cache.is_some(),
+            Command::Cache | Command::Watch => servers == 1 && self.cache.is_some(),
             Command::Stress => servers == 1 && self.stress.is_some(),
             Command::Compare => self.compare.is_some(),
             Command::Sweep => self.sweep.as_ref().is_some_and(|it| it.settings.len() == servers),

@@ -84,6 +84,14 @@ impl Plan {
         }
     }
 
+    pub fn api_of(&self, variant: usize) -> Api {
+        self.variants[variant].api.unwrap_or(self.requests.api)
+    }
+
+    pub fn requests_to(&self, variant: usize) -> Requests {
+        Requests { api: self.api_of(variant), ..self.requests.clone() }
+    }
+
     /// The most requests that are ever under way at once.
     pub fn most_at_once(&self) -> usize {
         let streams = self.variants.iter().map(|variant| variant.concurrency);
@@ -108,6 +116,7 @@ pub enum Command {
     Compare,
     Sweep,
     Stress,
+    Watch,
 }
 
 /// One server to measure.
@@ -123,6 +132,9 @@ pub struct Variant {
     pub concurrency: usize,
     pub model: Option<String>,
     pub dialect: Option<Dialect>,
+    /// Where it is not that of the plan's requests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub api: Option<Api>,
     /// The environment variable that holds its key, when that is not `CTXDIVE_API_KEY`.
     pub api_key_env: Option<String>,
 }
@@ -166,6 +178,8 @@ pub enum Dialect {
     MlxLm,
     LmStudio,
     TensorrtLlm,
+    Koboldcpp,
+    Tabbyapi,
     #[default]
     Openai,
 }
@@ -175,7 +189,7 @@ impl Command {
     pub fn own_file(self) -> &'static str {
         match self {
             Self::Run => "stages.json",
-            Self::Cache => "cache.json",
+            Self::Cache | Self::Watch => "cache.json",
             Self::Compare => "compare.json",
             Self::Sweep => "sweep.jsonl",
             Self::Stress => "stress.json",
@@ -205,6 +219,8 @@ impl fmt::Display for Dialect {
             Self::MlxLm => "mlx-lm",
             Self::LmStudio => "LM Studio",
             Self::TensorrtLlm => "TensorRT-LLM",
+            Self::Koboldcpp => "KoboldCpp",
+            Self::Tabbyapi => "TabbyAPI",
             Self::Openai => "OpenAI-compatible server",
         })
     }
@@ -293,6 +309,34 @@ pub struct Requests {
 pub enum Api {
     Chat,
     Completion,
+    /// Anthropic's.
+    Messages,
+    Responses,
+}
+
+impl Api {
+    /// Under a base URL.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "/chat/completions",
+            Self::Completion => "/completions",
+            Self::Messages => "/messages",
+            Self::Responses => "/responses",
+        }
+    }
+
+    /// The one that a URL or a path leads to.
+    pub fn at(url: &str) -> Option<Self> {
+        let path = url.split(['?', '#']).next()?.trim_end_matches('/');
+        let mut all = [Self::Chat, Self::Completion, Self::Messages, Self::Responses].into_iter();
+        all.find(|api| path.ends_with(api.path()))
+            .or(path.ends_with("/api/chat").then_some(Self::Chat))
+    }
+
+    /// Servers turn these into a chat first, in a way that they do not show.
+    pub fn is_converted(self) -> bool {
+        matches!(self, Self::Messages | Self::Responses)
+    }
 }
 
 /// Limits that turn a run into a gate.

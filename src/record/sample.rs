@@ -121,6 +121,24 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// With nothing come of it yet.
+    pub fn blank(step: Step, attempt: u32, sent: Sent) -> Self {
+        Self {
+            step,
+            attempt,
+            sent,
+            started_at: Utc::now(),
+            wall_s: 0.0,
+            retries: Vec::new(),
+            reply: None,
+            failure: None,
+            correct: None,
+            probe: None,
+            errand: None,
+            peers: Vec::new(),
+        }
+    }
+
     /// This request and those sent with it.
     pub fn streams(&self) -> impl Iterator<Item = &Self> + Clone {
         [self].into_iter().chain(&self.peers)
@@ -268,11 +286,14 @@ pub struct Failure {
     pub http_status: Option<u16>,
     /// What an overflow gave away.
     pub limit: Option<Limit>,
+    /// The server turned the request down, rather than failing at it.
+    #[serde(skip)]
+    pub is_refusal: bool,
 }
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), http_status: None, limit: None }
+        Self { kind, message: message.into(), http_status: None, limit: None, is_refusal: false }
     }
 
     pub fn other(message: impl Into<String>) -> Self {

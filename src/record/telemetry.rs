@@ -95,6 +95,9 @@ pub struct Device {
     pub index: u32,
     pub name: Option<String>,
     pub uuid: Option<String>,
+    /// Part of the processor, whose power it reports as well.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_integrated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

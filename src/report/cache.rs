@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::page::{self, Page, Table, marked};
-use super::words::{cache_headline, said_once};
-use crate::judge::cache::{CacheResult, PatternRow};
+use super::words::{cache_headline, said_once, watch};
+use crate::judge::cache::{CacheResult, Cause, PatternRow};
 use crate::judge::findings::Caching;
 use crate::judge::findings::Written;
 use crate::judge::{Finding, Kind};
@@ -20,6 +20,10 @@ pub fn page(record: &Record, result: &CacheResult) -> Page {
     let server = record.visits.values().find_map(|visit| visit.identity.as_ref());
     let (rows, left_out) = shown(&result.rows);
     let several_depths = record.run.plan.cache.as_ref().is_some_and(|cache| cache.depths.len() > 1);
+    let name = |row: &PatternRow| match &row.case {
+        Some(number) if result.is_watched => format!("request {number}"),
+        case => row.pattern.with_case(case.as_deref()),
+    };
     let label = |row: &PatternRow| match several_depths && row.pattern != Pattern::Replay {
         true => format!("{} at {}", name(row), short_depth(row.depth)),
         false => name(row),
@@ -45,7 +49,11 @@ pub fn page(record: &Record, result: &CacheResult) -> Page {
     Page {
         verdict: cache_headline(result),
         subjects: Vec::from_iter(server.map(page::describe)),
-        tables: server.map(|_| table(&rows, left_out)).into_iter().chain(forks).collect(),
+        tables: causes(&result.causes)
+            .into_iter()
+            .chain(server.map(|_| table(&rows, left_out, &name)))
+            .chain(forks)
+            .collect(),
         findings: said_once(labelled),
     }
 }
@@ -71,11 +79,16 @@ fn shown(rows: &[PatternRow]) -> (Vec<&PatternRow>, usize) {
     )
 }
 
-fn name(row: &PatternRow) -> String {
-    row.pattern.with_case(row.case.as_deref())
+fn causes(causes: &[Cause]) -> Option<Table> {
+    let mut table = Table { title: "Causes, by what they cost".into(), ..Table::default() };
+    table.add("cause", "", causes, |it| Some(watch::cause(it))).then_some(())?;
+    table.add("requests", "", causes, |it| Some(grouped(it.requests as u64)));
+    table.add("lost", "tokens", causes, |it| it.tokens.map(grouped));
+    table.add("lost", "time", causes, |it| it.seconds.map(duration));
+    Some(table)
 }
 
-fn table(rows: &[&PatternRow], left_out: usize) -> Table {
+fn table(rows: &[&PatternRow], left_out: usize, name: &dyn Fn(&PatternRow) -> String) -> Table {
     let expects = |row: &PatternRow| row.expected_cache_n > Some(0);
     let mut table = Table::default();
     table.add("pattern", "", rows, |row| Some(name(row)));

@@ -89,11 +89,14 @@ fn run(run: &Run) -> Details {
         requests.seed,
         extra.unwrap_or_default()
     );
-    let facts = vec![
+    let mut facts = vec![
         ("Sampling", sampling),
         ("Client", machine.into_iter().flatten().collect::<Vec<_>>().join(", ")),
         ("Measured", format!("{} by ctxdive {}", run.started_at.format("%F %R UTC"), run.ctxdive)),
     ];
+    if run.plan.command == Command::Watch {
+        facts.remove(0);
+    }
     let commands = vec![("To reproduce".into(), reproducing_command(run))];
     Details { title: "The run".into(), facts, commands }
 }
@@ -139,7 +142,8 @@ fn reproducing_command(run: &Run) -> String {
         ("--output-tokens", ladder.output_tokens.to_string(), plan.climbs),
         ("--corpus", ladder.corpus.clone(), true),
     ];
-    let replays = words.iter().any(|word| word.starts_with("--requests"));
+    let replays =
+        plan.cache.as_ref().is_some_and(|cache| cache.requests.is_some() || cache.is_watched);
     for (flag, value, applies) in chosen {
         let is_given = words.iter().any(|word| word.split('=').next() == Some(flag));
         if applies && !is_given && !replays && !plan.variants.is_empty() {

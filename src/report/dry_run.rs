@@ -201,6 +201,7 @@ fn trial_costs(plan: &CachePlan, samples: u64) -> Vec<Spend> {
         let (requests, own) = match pattern {
             Pattern::Repeat | Pattern::Regenerate => (2, 0),
             Pattern::Turn => (4, 0),
+            Pattern::System => (1, 0),
             Pattern::Reasoning => (3, 0),
             Pattern::Grow => (1, SAMPLE_TOKENS),
             Pattern::Edit => (1, depth / 2),

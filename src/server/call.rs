@@ -11,7 +11,7 @@ use tokio::time::timeout_at;
 use super::http::{Http, Opened, stalled};
 use super::output::Output;
 use super::wire::Decoder;
-use crate::record::{Dialect, Failure, FailureKind, Reply, Retry};
+use crate::record::{Failure, FailureKind, Reply, Retry};
 
 /// How long a request may show no progress, before its first token and after.
 #[derive(Clone, Copy)]
@@ -46,7 +46,7 @@ pub struct Call {
     pub(super) http: Http,
     pub(super) url: Url,
     pub(super) body: Bytes,
-    pub(super) dialect: Dialect,
+
     pub(super) max_tokens: u64,
     pub(super) patience: Patience,
     /// For the message of a 404.
@@ -98,7 +98,7 @@ impl Call {
         let Opened { mut response, sent } = opened;
         let headers_s = sent.elapsed().as_secs_f64();
         let clean = |foreign: &str| self.http.clean(foreign);
-        let mut decoder = Decoder::new(self.dialect, self.max_tokens, &clean);
+        let mut decoder = Decoder::new(self.max_tokens, &clean);
         let (mut last_progress, mut allowed) = (sent, self.patience.prefill);
         let mut most_done = (0, 0);
         while !decoder.so_far.ended {

@@ -12,12 +12,17 @@ use super::recognise;
 use super::request::{Rendered, Request};
 
 use super::wire::{self, Body, Recipient};
-use crate::record::{Dialect, Failure, FailureKind, Identity, Note, Reply, Requests, Variant};
+use crate::record::{Api, Dialect, Failure, FailureKind, Identity, Note, Reply, Requests, Variant};
+
+/// Some hosted models refuse a lower limit on the reply.
+const USUAL_LEAST_REPLY: u64 = 16;
 
 #[derive(Clone)]
 pub struct Server {
     endpoint: Endpoint,
     other_models: Option<String>,
+    /// A proxy through which generations go, with the model's name there.
+    route: Option<(Http, String)>,
     slots: Option<Rc<Slots>>,
     counts_exactly: bool,
 }
@@ -28,24 +33,56 @@ impl Server {
         variant: &Variant,
         settings: &Requests,
     ) -> Result<Self, Failure> {
-        let found = recognise::recognise(http, variant.dialect, variant.model.as_deref()).await?;
+        let mut server =
+            Self::observe(http, variant.dialect, variant.model.as_deref(), settings).await?;
+        if server.dialect().is_llama_cpp() {
+            let claim =
+                Slots::claim(&server.endpoint, variant.concurrency, variant.launch.is_some());
+            server.slots = Some(Rc::new(claim.await));
+        }
+        Ok(server)
+    }
+
+    /// Only asks, and so leaves the server's cache as it is.
+    pub async fn observe(
+        http: Http,
+        dialect: Option<Dialect>,
+        model: Option<&str>,
+        settings: &Requests,
+    ) -> Result<Self, Failure> {
+        let found = recognise::recognise(http, dialect, model).await?;
         let recipient = Recipient {
-            dialect: found.dialect,
-            model: found.model,
-            settings: settings.clone(),
-            refused_fields: Vec::new(),
+            lacks_v1: found.lacks_v1,
+            ..Recipient::new(found.dialect, found.model, settings.clone())
         };
         let endpoint = Endpoint { http: found.http, recipient };
         // llama.cpp's router loads the model on this call.
         let patient = Endpoint { http: endpoint.http.while_loading(), ..endpoint.clone() };
         let greeting = product::tokenize(&patient, &Request::from_user("Hello")).await;
         let counts_exactly = greeting.is_ok_and(|tokens| !tokens.is_empty());
-        let mut slots = None;
-        if found.dialect.is_llama_cpp() {
-            let claim = Slots::claim(&endpoint, variant.concurrency, variant.launch.is_some());
-            slots = Some(Rc::new(claim.await));
+        Ok(Self {
+            endpoint,
+            other_models: found.others,
+            route: found.route,
+            slots: None,
+            counts_exactly,
+        })
+    }
+
+    /// One that tells nothing of itself, as it may without a key.
+    pub fn unknown(http: Http, model: Option<&str>, settings: &Requests) -> Self {
+        let recipient = Recipient::new(Dialect::Openai, model.map(str::to_owned), settings.clone());
+        Self {
+            endpoint: Endpoint { http, recipient },
+            other_models: None,
+            route: None,
+            slots: None,
+            counts_exactly: false,
         }
-        Ok(Self { endpoint, other_models: found.others, slots, counts_exactly })
+    }
+
+    fn api(&self) -> Api {
+        self.endpoint.recipient.settings.api
     }
 
     fn dialect(&self) -> Dialect {
@@ -81,12 +118,12 @@ impl Server {
 
     /// A part of someone else's request that this server would not get.
     pub fn left_out(&self, request: &Request) -> Option<&'static str> {
-        wire::left_out(self.dialect(), request)
+        wire::left_out(&self.endpoint.recipient, request)
     }
 
     /// The longest reply that the request allows, once `--extra-body` has had its say.
     pub fn allowed_tokens(&self, request: &Request) -> u64 {
-        self.endpoint.recipient.allowed_tokens(request.max_tokens)
+        self.endpoint.recipient.allowed_tokens(request)
     }
 
     /// `first` is the server's first reply.
@@ -125,7 +162,11 @@ impl Server {
 
     /// None where the server cannot show it.
     pub async fn render(&self, request: &Request) -> Option<Rendered> {
-        if self.counts_exactly { product::render(&self.endpoint, request).await.ok() } else { None }
+        if self.counts_exactly && !self.endpoint.recipient.api(request).is_converted() {
+            product::render(&self.endpoint, request).await.ok()
+        } else {
+            None
+        }
     }
 
     pub async fn detokenize(&self, tokens: &[u32]) -> Option<String> {
@@ -134,15 +175,20 @@ impl Server {
 
     /// Whether requests can have an isolation.
     pub fn can_isolate(&self) -> bool {
-        matches!(
-            self.dialect(),
-            Dialect::LlamaCpp | Dialect::IkLlamaCpp | Dialect::Vllm | Dialect::Sglang
-        )
+        !self.api().is_converted()
+            && matches!(
+                self.dialect(),
+                Dialect::LlamaCpp | Dialect::IkLlamaCpp | Dialect::Vllm | Dialect::Sglang
+            )
     }
 
     /// On the first stream's slot. Gives the bytes that were written or read.
     pub async fn act_on_slot(&self, action: SlotAction) -> Result<Option<u64>, Failure> {
-        let slots = self.slots.as_ref().ok_or(Failure::other("only llama.cpp saves slots"))?;
+        let slots = self
+            .slots
+            .as_ref()
+            .filter(|_| self.api() != Api::Messages)
+            .ok_or(Failure::other("only llama.cpp saves slots"))?;
         slots.act(&self.endpoint, action).await
     }
 
@@ -154,6 +200,11 @@ impl Server {
         let mut exchanges = sending.await;
         if let [Exchange { result: Ok((reply, _)), .. }] = &mut exchanges[..] {
             reply.shared = was_busy;
+            if let Some(slots) =
+                self.slots.as_ref().filter(|_| self.api() == Api::Messages && !was_busy)
+            {
+                slots.adopt_latest(&self.endpoint).await;
+            }
             if let Some(meters) = meters {
                 meters.complete(&self.endpoint.http, reply).await;
             }
@@ -162,20 +213,57 @@ impl Server {
     }
 
     pub fn call(&self, request: &Request, patience: Patience) -> Call {
-        let (http, body) = (self.endpoint.http.clone(), self.body(request));
+        let mut body = self.body(request);
+        let http = self.route.as_ref().map_or(&self.endpoint.http, |(http, _)| http).clone();
+        body.required
+            .extend(self.route.as_ref().map(|(_, model)| ("model".into(), model.as_str().into())));
         Call {
-            url: http.url(body.path),
+            url: http.url(&body.path),
             body: self.endpoint.recipient.seal(body).to_string().into(),
             http,
-            dialect: self.dialect(),
-            max_tokens: request.max_tokens,
+            max_tokens: self.allowed_tokens(request),
             patience,
             other_models: self.other_models.clone(),
         }
     }
 
-    /// Stops sending an optional field that `failure` may be about. False if there is none left.
-    pub fn drop_field_blamed_by(&mut self, request: &Request, failure: &Failure) -> bool {
+    /// Changes whatever `failure` may be about in all requests to come. False if nothing is left to try.
+    pub async fn adapt_to(&mut self, request: &Request, failure: &Failure) -> bool {
+        if failure.http_status == Some(404) {
+            return self.finds_base_without_v1(request).await;
+        }
+        let recipient = &self.endpoint.recipient;
+        let may_be_too_short =
+            failure.is_refusal && recipient.reply_limit(request) < USUAL_LEAST_REPLY;
+        let names_the_limit = failure.message.contains(&USUAL_LEAST_REPLY.to_string())
+            && failure.message.contains("tokens");
+        if !(may_be_too_short && names_the_limit) {
+            if self.drop_field_blamed_by(request, failure) {
+                return true;
+            }
+            // If none of the fields was the cause, they are all wanted again.
+            self.endpoint.recipient.refused_fields.retain(|_| !may_be_too_short);
+        }
+        if may_be_too_short {
+            self.endpoint.recipient.least_reply = USUAL_LEAST_REPLY;
+        }
+        may_be_too_short
+    }
+
+    /// For a gateway that lists no models. An empty body is refused wherever there is something.
+    async fn finds_base_without_v1(&mut self, request: &Request) -> bool {
+        let Endpoint { http, recipient } = &mut self.endpoint;
+        if recipient.lacks_v1 || recipient.dialect != Dialect::Openai {
+            return false;
+        }
+        let answer = http
+            .fetch(http.url(recipient.api(request).path()), Some(&recipient.model_field().into()))
+            .await;
+        recipient.lacks_v1 = answer.map_or_else(|failure| failure.is_refusal, |_| true);
+        recipient.lacks_v1
+    }
+
+    fn drop_field_blamed_by(&mut self, request: &Request, failure: &Failure) -> bool {
         if failure.kind != FailureKind::Other
             || !matches!(failure.http_status, Some(400 | 422 | 500) | None)
         {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
-use reqwest::{Body, Certificate, Client, Response, Url, redirect};
+use reqwest::{Body, Certificate, Client, ClientBuilder, Response, Url, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
@@ -58,29 +58,13 @@ impl Http {
         redactor: Redactor,
         time_out: Option<Duration>,
     ) -> Result<Self, Failure> {
-        let mut builder = Client::builder()
+        let client = builder(&root, certificates)
             .user_agent(concat!("ctxdive/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)
-            // A redirect could carry a key elsewhere, and a resent request would be a warm one.
-            .redirect(redirect::Policy::none())
-            .retry(reqwest::retry::never())
             // Servers close idle connections at any moment; a fresh one never loses that race.
             .pool_max_idle_per_host(0)
-            .connect_timeout(CONNECT_TIMEOUT);
-        #[cfg(target_os = "linux")]
-        {
-            // A busy server may leave a large prompt unread for minutes.
-            builder = builder.tcp_user_timeout(None);
-        }
-        if is_loopback(&root) {
-            builder = builder.no_proxy();
-        }
-        builder = match root.scheme() {
-            "https" => builder.tls_certs_merge(certificates.to_vec()),
-            // Reading the system's certificates is slow, and fails where there are none.
-            _ => builder.tls_certs_only(certificates.to_vec()),
-        };
-        let client = builder.build().map_err(|error| Failure::other(causes(error)))?;
+            .build()
+            .map_err(|error| Failure::other(causes(error)))?;
         let [patience, loading_patience] =
             [SIDE_CALL_PATIENCE, LOADING_PATIENCE].map(|usual| time_out.unwrap_or(usual));
         Ok(Self {
@@ -127,8 +111,10 @@ impl Http {
         self.redactor.clean(foreign)
     }
 
-    pub fn refusal(&self, status: Option<u16>, body: &str) -> Failure {
-        refusal::classify(status, body, |message| self.clean(message))
+    pub fn refusal(&self, status: u16, path: &str, body: &[u8]) -> Failure {
+        refusal::classify(Some((status, path)), &String::from_utf8_lossy(body), |message| {
+            self.clean(message)
+        })
     }
 
     /// Sends a GET, or a POST if there is a body, and waits out a 429 or 503.
@@ -163,7 +149,7 @@ impl Http {
             }
             let asked_wait = retry_after(response.headers());
             let content = self.read(response).await.unwrap_or_default();
-            let failure = self.refusal(Some(status.as_u16()), &String::from_utf8_lossy(&content));
+            let failure = self.refusal(status.as_u16(), url.path(), &content);
             if status == 503 && failure.message.contains("Loading model") {
                 let wait =
                     loading.get_or_insert_with(|| waiting::begin("the server to load its model"));
@@ -313,6 +299,27 @@ impl Http {
     }
 }
 
+pub(super) fn builder(root: &Url, certificates: &[Certificate]) -> ClientBuilder {
+    let mut builder = Client::builder()
+        // A redirect could carry a key elsewhere, and a resent request would be a warm one.
+        .redirect(redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .connect_timeout(CONNECT_TIMEOUT);
+    #[cfg(target_os = "linux")]
+    {
+        // A busy server may leave a large prompt unread for minutes.
+        builder = builder.tcp_user_timeout(None);
+    }
+    if is_loopback(root) {
+        builder = builder.no_proxy();
+    }
+    match root.scheme() {
+        "https" => builder.tls_certs_merge(certificates.to_vec()),
+        // Reading the system's certificates is slow, and fails where there are none.
+        _ => builder.tls_certs_only(certificates.to_vec()),
+    }
+}
+
 pub fn stalled(patience: Duration) -> Failure {
     let waited = text::duration(patience.as_secs_f64());
     let message =
@@ -341,6 +348,6 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 /// The innermost cause: reqwest's own wording says only that a request failed.
-fn causes(error: reqwest::Error) -> String {
+pub(super) fn causes(error: reqwest::Error) -> String {
     anyhow::Error::new(error.without_url()).root_cause().to_string()
 }

@@ -2,19 +2,20 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::record::value_text;
 
 #[derive(Clone, Debug)]
 pub enum Message {
+    System(String),
     User(String),
     Assistant(Said),
     ToolResult {
         call_id: String,
         text: String,
     },
-    /// Another client's, in the chat format, sent on as it is.
+    /// Another client's, in its own API's format, sent on as it is.
     Captured(Value),
 }
 
@@ -26,6 +27,8 @@ pub struct Said {
     pub reasoning: String,
     /// The key under which the reasoning came, which is the one to send it back under.
     pub reasoning_key: &'static str,
+    /// What the server wants back with its reasoning, such as a signature.
+    pub reasoning_seal: Value,
     pub tool_calls: Vec<ToolCall>,
 }
 
@@ -45,6 +48,19 @@ pub struct Tool {
     pub arguments: &'static [(&'static str, &'static [&'static str])],
 }
 
+impl Tool {
+    pub fn schema_of(arguments: &[(&str, &[&str])]) -> Value {
+        let properties =
+            arguments.iter().map(|&(name, words)| (name, json!({"type": "string", "enum": words})));
+        json!({
+            "type": "object",
+            "properties": Value::from_iter(properties),
+            "required": Value::from_iter(arguments.iter().map(|&(name, _)| name)),
+            "additionalProperties": false,
+        })
+    }
+}
+
 /// A message as text, in the order in which a model writes it.
 pub struct PlainMessage<'a> {
     pub role: &'a str,
@@ -55,6 +71,7 @@ pub struct PlainMessage<'a> {
 impl Message {
     pub fn plain(&self) -> PlainMessage<'_> {
         let (role, reasoning, rest) = match self {
+            Self::System(text) => ("system", String::new(), text.clone()),
             Self::User(text) => ("user", String::new(), text.clone()),
             Self::ToolResult { text, .. } => ("tool", String::new(), text.clone()),
             Self::Assistant(said) => {
@@ -68,11 +85,22 @@ impl Message {
                     keys.iter().for_each(|key| flatten(&message[key], &mut text));
                     text
                 };
-                (
-                    message["role"].as_str().unwrap_or_default(),
-                    text_under(&["reasoning_content", "reasoning", "thinking"]),
-                    text_under(&["content", "tool_calls"]),
-                )
+                let role =
+                    message["role"].as_str().or(message["type"].as_str()).unwrap_or_default();
+                let mut reasoning = text_under(&["reasoning_content", "reasoning", "thinking"]);
+                let mut rest = text_under(&["content", "tool_calls"]);
+                match message["content"].as_array() {
+                    _ if role == "reasoning" => {
+                        reasoning = std::mem::take(&mut rest) + &text_under(&["summary"])
+                    }
+                    Some(blocks) => {
+                        blocks.iter().for_each(|block| flatten(&block["thinking"], &mut reasoning))
+                    }
+                    // A call or its result, in the Responses API.
+                    None if message["role"].is_null() => flatten(message, &mut rest),
+                    None => {}
+                }
+                (role, reasoning, rest)
             }
         };
         PlainMessage { role, reasoning, rest }
@@ -87,7 +115,7 @@ impl Said {
 }
 
 impl ToolCall {
-    fn parsed_arguments(&self) -> Option<Map<String, Value>> {
+    pub(super) fn parsed_arguments(&self) -> Option<Map<String, Value>> {
         serde_json::from_str(&self.arguments).ok()
     }
 
@@ -113,21 +141,39 @@ fn call_text(name: &str, arguments: &str) -> String {
 }
 
 /// Pictures and sound stand as a hash: their bytes are neither text nor tokens.
-fn flatten(value: &Value, text: &mut String) {
+pub(super) fn flatten(value: &Value, text: &mut String) {
     match value {
         Value::String(string) => text.push_str(string),
         Value::Array(items) => items.iter().for_each(|item| flatten(item, text)),
-        Value::Object(fields) => match (fields.get("text"), fields.get("function")) {
-            (Some(inner), _) => flatten(inner, text),
-            (_, Some(call)) => {
-                let name = call["name"].as_str().unwrap_or_default();
-                text.push_str(&call_text(name, &value_text(&call["arguments"])));
+        Value::Object(fields) if fields.contains_key("thinking") => {}
+        Value::Object(fields) => {
+            let call = fields.get("function").unwrap_or(value);
+            let arguments = call.get("arguments").or(call.get("input"));
+            match ["text", "content", "output"].iter().find_map(|&key| fields.get(key)) {
+                Some(inner) => flatten(inner, text),
+                None if let Some((name, arguments)) = call["name"].as_str().zip(arguments) => {
+                    text.push_str(&call_text(name, &value_text(arguments)))
+                }
+                None => {
+                    let hash = BuildHasherDefault::<DefaultHasher>::new()
+                        .hash_one(without_cache_mark(value).to_string());
+                    text.push_str(&format!("[attachment {:08x}]", hash as u32));
+                }
             }
-            _ => {
-                let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(value.to_string());
-                text.push_str(&format!("[attachment {:08x}]", hash as u32));
-            }
-        },
+        }
         _ => {}
+    }
+}
+
+/// Clients move Anthropic's mark along with each turn, and no model sees it.
+pub(super) fn without_cache_mark(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(without_cache_mark).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(key, _)| *key != "cache_control")
+            .map(|(key, it)| (key.clone(), it.clone()))
+            .collect(),
+        other => other.clone(),
     }
 }

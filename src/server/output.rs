@@ -14,6 +14,10 @@ const FLUSH_GAP_SECONDS: f64 = 0.0005;
 const MOST_IN_A_CHUNK: u64 = 16;
 /// A run of this many bytes does not come twice by chance.
 const REPEAT_BYTES: usize = 32;
+/// More than any reply has; it keeps a wild index from taking memory.
+const MOST_TOOL_CALLS: usize = 64;
+/// What a piece of unknown output is taken to hold, which is about a token.
+const UNREAD_BYTES: usize = 4;
 
 #[derive(Debug, Default)]
 pub struct Output {
@@ -27,6 +31,7 @@ pub struct Output {
     pub token_ids: Vec<u32>,
     /// The likeliest first tokens, with their probabilities.
     pub first_choices: Vec<(String, f64)>,
+    unread_chunks: usize,
     pieces: Vec<Chunk>,
 }
 
@@ -44,13 +49,58 @@ impl Output {
         if !reasoning.is_empty() || !content.is_empty() {
             self.said.reasoning.push_str(reasoning);
             self.said.content.push_str(content);
-            let content_bytes = self.said.content.len();
-            self.pieces.push(Chunk {
-                seconds,
-                bytes: self.said.reasoning.len() + content_bytes,
-                content_bytes,
-            });
+            self.mark(seconds, reasoning.len() + content.len());
         }
+    }
+
+    /// A piece of the call with this index, or the start of a new one.
+    pub fn push_call(
+        &mut self,
+        seconds: f64,
+        index: Option<usize>,
+        [id, name, arguments]: [&str; 3],
+    ) {
+        let calls = &mut self.said.tool_calls;
+        let index = index.unwrap_or(calls.len()).min(MOST_TOOL_CALLS);
+        calls.resize_with(calls.len().max(index + 1), Default::default);
+        let call = &mut calls[index];
+        for (kept, given) in [(&mut call.id, id), (&mut call.name, name)] {
+            if !given.is_empty() {
+                *kept = given.into();
+            }
+        }
+        call.arguments.push_str(arguments);
+        if name.len() + arguments.len() > 0 {
+            self.mark(seconds, name.len() + arguments.len());
+        }
+    }
+
+    /// Output of a kind that we cannot read, but can time.
+    pub fn push_unread(&mut self, seconds: f64) {
+        self.unread_chunks += 1;
+        self.mark(seconds, UNREAD_BYTES);
+    }
+
+    fn mark(&mut self, seconds: f64, new_bytes: usize) {
+        let bytes = self.pieces.last().map_or(0, |last| last.bytes) + new_bytes;
+        self.pieces.push(Chunk { seconds, bytes, content_bytes: self.said.content.len() });
+    }
+
+    /// The tokens of reasoning that were counted, but not sent or sent only as a summary. The
+    /// clock then starts with the answer.
+    pub fn set_hidden_reasoning_aside(&mut self) -> u64 {
+        let shown_bytes = self.said.reasoning.len() + self.said.content.len() - self.answer().len();
+        let shown_tokens = (shown_bytes / 2 + self.unread_chunks * UNREAD_BYTES) as u64;
+        let summary = self.pieces.iter().take_while(|piece| piece.content_bytes == 0).count();
+        if self.reasoning_tokens <= shown_tokens.max(summary as u64 * 2)
+            && (self.reasoned() || self.unread_chunks > 0)
+        {
+            return 0;
+        }
+        if self.reasoning_tokens > 0 && summary < self.pieces.len() {
+            self.pieces.drain(..summary);
+        }
+        self.reasoning_tokens
     }
 
     /// The reply as a client sends it back in the next request.

@@ -14,11 +14,15 @@ pub struct Recognised {
     pub model: Option<String>,
     /// The models that the server lists, a line each, if the chosen one is not among them.
     pub others: Option<String>,
+    pub lacks_v1: bool,
+    /// A proxy through which generations must go, with the model's name there.
+    pub route: Option<(Http, String)>,
 }
 
 struct Listing {
     server_header: String,
     models: Vec<Value>,
+    lacks_v1: bool,
 }
 
 pub async fn recognise(
@@ -27,13 +31,27 @@ pub async fn recognise(
     model: Option<&str>,
 ) -> Result<Recognised, Failure> {
     let mut listing = Listing::of(&http).await?;
-    let mut model = model.map(str::to_owned);
+    let (mut model, mut route) = (model.map(str::to_owned), None);
     if listing.owner() == "llama-swap" {
-        // Only this prefix reaches the real server's tokenizer and limits.
+        // Only this prefix reaches the real server's tokenizer and limits. It skips an alias's own
+        // settings, though, and does not exist for every name.
         let chosen = listing.choose(&http, model)?.unwrap_or_default();
-        http = http.under(&format!("/upstream/{chosen}")).while_loading();
-        listing = Listing::of(&http).await?;
-        model = (listing.models.len() != 1).then_some(chosen);
+        let upstream = http.under(&format!("/upstream/{chosen}")).while_loading();
+        let behind = Listing::of(&upstream).await?;
+        model = (behind.models.len() != 1).then(|| chosen.clone());
+        if !behind.models.is_empty() {
+            route = Some((http.while_loading(), chosen));
+            (http, listing) = (upstream, behind);
+        } else {
+            return Ok(Recognised {
+                http,
+                dialect: forced.unwrap_or_default(),
+                model,
+                others: None,
+                lacks_v1: false,
+                route,
+            });
+        }
     }
     let dialect = match forced {
         Some(dialect) => dialect,
@@ -44,7 +62,7 @@ pub async fn recognise(
     let is_unlisted =
         listing.ids().next().is_some() && listing.ids().all(|id| Some(id) != model.as_deref());
     let others = is_unlisted.then(|| listing.lines(&http));
-    Ok(Recognised { http, dialect, model, others })
+    Ok(Recognised { http, dialect, model, others, lacks_v1: listing.lacks_v1, route })
 }
 
 /// Asks only what the server is, and so makes it load nothing.
@@ -59,7 +77,17 @@ pub async fn is_self_hosted(http: &Http) -> bool {
 
 impl Listing {
     async fn of(http: &Http) -> Result<Self, Failure> {
-        let (headers, body) = match http.fetch(http.url("/v1/models"), None).await {
+        let usual = Self::at(http, "/v1/models").await?;
+        if !usual.models.is_empty() || http.root().path() == "/" {
+            return Ok(usual);
+        }
+        // A gateway's base may be such as /openai.
+        let bare = Self::at(http, "/models").await.ok().filter(|bare| !bare.models.is_empty());
+        Ok(bare.map_or(usual, |bare| Self { lacks_v1: true, ..bare }))
+    }
+
+    async fn at(http: &Http, path: &str) -> Result<Self, Failure> {
+        let (headers, body) = match http.fetch(http.url(path), None).await {
             Ok(answer) => answer,
             // Some gateways serve completions and nothing else.
             Err(failure)
@@ -77,6 +105,7 @@ impl Listing {
         }
         let mut body = json::parse(body).unwrap_or_default();
         Ok(Self {
+            lacks_v1: false,
             server_header: headers
                 .get("server")
                 .and_then(|name| name.to_str().ok())
@@ -100,6 +129,8 @@ impl Listing {
             (_, "vllm") => return Dialect::Vllm,
             (_, "sglang") => return Dialect::Sglang,
             (_, "tensorrt_llm") => return Dialect::TensorrtLlm,
+            (_, "koboldcpp") => return Dialect::Koboldcpp,
+            (_, "tabbyAPI") => return Dialect::Tabbyapi,
             _ => {}
         }
         let peek = async |path| http.peek(http.url(path)).await;

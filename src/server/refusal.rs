@@ -38,19 +38,38 @@ const OVERFLOWS: [&str; 18] = [
 ];
 
 /// Ollama and vLLM outlive the process that runs the model, and report its death.
-const DEATHS: [&str; 3] = [
+const DEATHS: [&str; 6] = [
+    "llama-server process has terminated",
+    "no longer running",
+    "an error was encountered while running the model",
     "runner has unexpectedly stopped",
     "runner process has terminated",
     "EngineCore encountered an issue",
 ];
 
-/// `status` is None for an error inside a stream. `clean` makes the server's words safe to keep.
-pub fn classify(status: Option<u16>, body: &str, clean: impl Fn(&str) -> String) -> Failure {
+const FAULTS: [&str; 9] = [
+    "server_error",
+    "server error",
+    "internal",
+    "api_error",
+    "overloaded",
+    "memory",
+    "cuda",
+    "alloc",
+    "compute",
+];
+
+/// `head` is the status and the path that gave it, or None for an error inside a stream. `clean`
+/// makes the server's words safe to keep.
+pub fn classify(head: Option<(u16, &str)>, body: &str, clean: impl Fn(&str) -> String) -> Failure {
+    let status = head.map(|(status, _)| status);
     let error = innermost(json::parse(body).unwrap_or_else(|| Value::from(body)));
     let words = words_of(&error);
-    let said = match (status, clean(&words)) {
-        (Some(status), words) if words.is_empty() => format!("HTTP {status}"),
-        (Some(status), words) => format!("HTTP {status}: {words}"),
+    let said = match (head, clean(&words)) {
+        (Some((status, path)), words) if words.is_empty() => {
+            format!("HTTP {status} from {}", clean(path))
+        }
+        (Some((status, path)), words) => format!("HTTP {status} from {}: {words}", clean(path)),
         (None, words) => format!("an error inside the stream: {words}"),
     };
     let mut limit = None;
@@ -81,15 +100,27 @@ pub fn classify(status: Option<u16>, body: &str, clean: impl Fn(&str) -> String)
     };
     let message =
         if advice.is_empty() { said } else { format!("{}{advice}", said.trim_end_matches('.')) };
-    Failure { kind, message, http_status: status, limit }
+    // Inside a stream there is no status to tell a refusal from a fault.
+    let all = format!("{words} {} {}", error["type"], error["code"]).to_lowercase();
+    let is_its_own_fault =
+        error["code"].as_u64() >= Some(500) || FAULTS.iter().any(|word| all.contains(word));
+    let is_refusal = status.map_or(!is_its_own_fault, |status| matches!(status, 400 | 422));
+    Failure { kind, message, http_status: status, limit, is_refusal }
 }
 
-/// Unwraps `error` and `detail`, and JSON that a wrapper such as Ollama has put in a string.
+/// Unwraps `error` and `detail`, a provider's error inside a gateway's, and JSON that a wrapper
+/// such as Ollama has put in a string.
 fn innermost(mut value: Value) -> Value {
     loop {
-        let wrapped = ["error", "detail"]
+        let of_provider = value.pointer("/metadata/raw").or(value.pointer("/0/error"));
+        if let Some(inner) =
+            of_provider.filter(|inner| inner.is_object() || json::string(inner).is_some())
+        {
+            value = inner.clone();
+        }
+        let wrapped = ["/error", "/detail", "/response/error"]
             .into_iter()
-            .find_map(|key| value.get(key).filter(|inner| !inner.is_null()));
+            .find_map(|key| value.pointer(key).filter(|inner| !inner.is_null()));
         let quoted = value.as_str().and_then(json::parse).filter(Value::is_object);
         match wrapped
             .filter(|inner| inner.is_object() || !value["message"].is_string())
@@ -225,7 +256,7 @@ mod tests {
     ];
 
     fn read(status: Option<u16>, body: &str) -> (FailureKind, Option<Limit>) {
-        let failure = classify(status, body, str::to_owned);
+        let failure = classify(status.map(|status| (status, "/path")), body, str::to_owned);
         (failure.kind, failure.limit)
     }
 

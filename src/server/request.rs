@@ -1,11 +1,15 @@
 //! A request in no server's words.
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::message::{Message, Tool};
+use super::message::{Message, Tool, flatten, without_cache_mark};
+use crate::record::Api;
 
 /// ctxdive sets these itself.
-const OWN_FIELDS: [&str; 8] = [
+const OWN_FIELDS: [&str; 11] = [
+    "max_output_tokens",
+    "min_tokens",
+    "store",
     "model",
     "stream",
     "stream_options",
@@ -16,7 +20,8 @@ const OWN_FIELDS: [&str; 8] = [
     "temperature",
 ];
 /// The fields besides the messages that a template renders, as a rule before them.
-const RENDERED_FIELDS: [&str; 3] = ["tools", "chat_template_kwargs", "reasoning_effort"];
+const RENDERED_FIELDS: [&str; 5] =
+    ["system", "instructions", "tools", "chat_template_kwargs", "reasoning_effort"];
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -40,9 +45,16 @@ pub struct Request {
 /// What another client's request has besides its messages.
 #[derive(Clone, Debug)]
 pub struct Captured {
+    pub(super) api: Api,
     pub(super) fields: Map<String, Value>,
     /// Added only on the way out.
-    pub(super) nonce: u32,
+    pub(super) nonce: Option<u32>,
+}
+
+impl Captured {
+    pub(super) fn messages_key(api: Api) -> &'static str {
+        if api == Api::Responses { "input" } else { "messages" }
+    }
 }
 
 /// Where a request belongs, on servers that keep conversations in places of their own.
@@ -77,14 +89,16 @@ impl Request {
         Self { messages: vec![Message::User(text.into())], ..Self::default() }
     }
 
-    /// Another client's chat body, under a nonce that keeps it from what the server holds already.
-    pub fn from_capture(mut fields: Map<String, Value>, nonce: u32) -> Self {
+    /// Another client's body, under a nonce that keeps it from what the server holds already.
+    pub fn from_capture(api: Api, mut fields: Map<String, Value>, nonce: Option<u32>) -> Self {
         fields.retain(|name, _| !OWN_FIELDS.contains(&name.as_str()));
-        let messages = match fields.get_mut("messages").map(Value::take) {
-            Some(Value::Array(messages)) => messages.into_iter().map(Message::Captured).collect(),
+        let messages = match fields.get_mut(Captured::messages_key(api)).map(Value::take) {
+            Some(Value::Array(messages)) => messages,
+            Some(text @ Value::String(_)) => vec![json!({"role": "user", "content": text})],
             _ => Vec::new(),
         };
-        Self { messages, captured: Some(Captured { fields, nonce }), ..Self::default() }
+        let messages = messages.into_iter().map(Message::Captured).collect();
+        Self { messages, captured: Some(Captured { api, fields, nonce }), ..Self::default() }
     }
 
     /// The name and the text of what a template puts before the messages.
@@ -94,16 +108,23 @@ impl Request {
             let arguments = arguments.collect::<Vec<_>>().join(", ");
             ("tools", format!("{}({arguments}) {}", tool.name, tool.description))
         });
-        let captured = RENDERED_FIELDS
-            .into_iter()
-            .filter_map(|name| Some((name, self.captured.as_ref()?.fields.get(name)?.to_string())));
+        let captured = RENDERED_FIELDS.into_iter().filter_map(|name| {
+            let (value, mut text) = (self.captured.as_ref()?.fields.get(name)?, String::new());
+            match name {
+                "system" | "instructions" => flatten(value, &mut text),
+                _ => text = without_cache_mark(value).to_string(),
+            }
+            Some((name, text))
+        });
         own.chain(captured).collect()
     }
 
     /// None for another client's request, which may hold more than text.
     pub fn text_bytes(&self) -> Option<u64> {
         let bytes = |message: &Message| match message {
-            Message::User(text) | Message::ToolResult { text, .. } => Some(text.len() as u64),
+            Message::System(text) | Message::User(text) | Message::ToolResult { text, .. } => {
+                Some(text.len() as u64)
+            }
             Message::Assistant(said) => Some(said.bytes() as u64),
             Message::Captured(_) => None,
         };

@@ -26,6 +26,15 @@ pub struct Poll {
     pub gpus: Vec<Gpu>,
 }
 
+/// All, but for a processor's own GPU beside a card: that one only draws the desktop.
+pub fn by_default(gpus: &[Gpu]) -> Vec<u32> {
+    let has_a_card = gpus.iter().any(|gpu| !gpu.device.is_integrated);
+    gpus.iter()
+        .filter(|gpu| !(has_a_card && gpu.device.is_integrated))
+        .map(|gpu| gpu.device.index)
+        .collect()
+}
+
 pub fn choose(present: &[u32], wanted: &[u32]) -> Result<Vec<u32>, String> {
     match wanted.iter().find(|index| !present.contains(index)) {
         Some(missing) => {

@@ -28,7 +28,7 @@ fn a_healthy_server_raises_no_alarm_and_prefills_under_five_times_the_depth() {
         .run(&format!("cache {} --targets 6000 --regenerate-tokens 640", server.url))
         .exits(0)
         .cache_rows();
-    assert_eq!((rows.len(), &rows[0]["effective_depth"]), (13, &json!(6000)));
+    assert_eq!((rows.len(), &rows[0]["effective_depth"]), (14, &json!(6000)));
     for row in rows[1..].iter().filter(|row| row["status"] == "ok") {
         assert_verdict(row, "full", json!(null));
         assert_eq!(row["missed_tokens"], 0);
@@ -282,8 +282,8 @@ fn a_clock_in_a_captured_system_prompt_is_charged_to_the_client() {
             .concat();
         assert!(!kept.contains("note 250") && kept.contains("10:16:30") == excerpts);
     }
-    case.write("bad.jsonl", format!("{}\n{{\"prompt\": \"x\"}}", captured[0]));
-    case.run("cache --requests bad.jsonl").exits(2).says("line 2: a request must be a chat body");
+    case.write("bad.jsonl", format!("{}\n\"x\"", captured[0]));
+    case.run("cache --requests bad.jsonl").exits(2).says("line 2: a request must be a JSON object");
 }
 
 #[test]

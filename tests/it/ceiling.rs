@@ -212,7 +212,7 @@ fn an_error_on_a_recall_question_leaves_the_speeds_standing() {
     let rows = server
         .run("--targets 3000,6000")
         .exits(0)
-        .says("is unknown: HTTP 500: out of luck")
+        .says("is unknown: HTTP 500 from /v1/chat/completions: out of luck")
         .stages();
     assert!(rows.iter().all(|row| row["status"] == "ok" && row["recall"]["start"].is_null()));
 }

@@ -90,7 +90,7 @@ fn a_strict_server_loses_optional_fields_in_the_warm_up_only() {
                 json!({"error": {"message": "Use 'max_completion_tokens' instead."}}),
             ),
             [.., true] => Answer::status(400, "Bad request"),
-            _ if completion.prompt_tokens > 4000 => Answer::status(400, "no `seed` today"),
+            _ if completion.prompt_tokens > 4000 => Answer::status(500, "no `seed` today"),
             _ => completion.send(),
         }
     });
@@ -111,6 +111,7 @@ fn llama_swap_is_passed_through_to_the_real_server() {
     let url = upstream.url.clone();
     let swap = Scripted::start(move |seen| match seen.path.strip_prefix("/upstream/big") {
         Some(path) => Answer::Forward { url: format!("{url}{path}"), body: seen.body.clone() },
+        None if seen.is_generation() => Answer::forward(seen, &url),
         None => Answer::status(
             200,
             json!({"data": [{"id": "big", "owned_by": "llama-swap"}, {"id": "small", "owned_by": "llama-swap"}]}),
@@ -121,11 +122,13 @@ fn llama_swap_is_passed_through_to_the_real_server() {
         swap.run("--model big --targets 5000").exits(0).says("window 8,192").stages()[0]["effective_depth"],
         5000
     );
+    // Only the ordinary route applies an alias's own settings.
     assert!(
-        swap.seen()
+        swap.generations()
             .iter()
-            .all(|seen| seen.path == "/v1/models" || seen.path.starts_with("/upstream/big/"))
+            .all(|seen| seen.path == "/v1/chat/completions" && seen.body["model"] == "big")
     );
+    assert!(swap.seen().iter().any(|seen| seen.path == "/upstream/big/tokenize"));
 }
 
 #[test]

@@ -31,23 +31,14 @@ fn a_capture_is_refused_where_a_part_of_its_prompt_would_be_left_out() {
     let tools = json!([{"type": "function", "function": {"name": "f"}}]);
     let kept_as_text = json!({"tools": tools}).to_string();
     for (line, words) in [
-        (json!({"system": "Be brief.", "messages": messages}), "/v1/messages"),
         (
-            json!({"body": {"system": [{"type": "text", "text": "Hi"}], "messages": messages}}),
-            "/v1/messages",
+            json!({"instructions": "Be brief.", "messages": messages}),
+            "`instructions` outside its messages",
         ),
-        (
-            json!({"messages": [{"role": "user", "content": [{"type": "tool_result"}]}]}),
-            "/v1/messages",
-        ),
-        (
-            json!({"messages": messages, "model_parameters": {"tools": tools}}),
-            "`tools` under `model_parameters`",
-        ),
-        (
-            json!({"messages": messages, "proxy_server_request": kept_as_text}),
-            "`tools` under `proxy_server_request`",
-        ),
+        (json!({"input": messages, "previous_response_id": "r1"}), "previous_response_id"),
+        (json!({"path": "/v1/messages", "body": "{\"messages\": [{"}), "not whole JSON"),
+        (json!({"body": {"messages": messages}, "tools": tools}), "`tools` beside its body"),
+        (json!({"messages": messages, "params": kept_as_text}), "`tools` under `params`"),
     ] {
         case.write("log.jsonl", format!("{}\n{line}", json!({"messages": messages})));
         case.run(&format!("cache {} --requests log.jsonl", server.url))

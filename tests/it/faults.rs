@@ -60,7 +60,7 @@ fn broken_answers_fail_their_stage() {
         ),
         (
             |_| Answer::status(500, json!({"error": {"message": "Compute error."}})),
-            "HTTP 500: Compute error",
+            "HTTP 500 from /v1/chat/completions: Compute error",
         ),
         (|_| Answer::status(413, ""), "client_max_body_size"),
         (|_| Answer::status(401, ""), "CTXDIVE_API_KEY"),

@@ -60,7 +60,7 @@ fn secrets_inside_arguments_and_in_the_environment_reach_no_file() {
 fn an_error_that_quotes_the_prompt_keeps_only_its_own_words() {
     let server = Scripted::openai(|seen, completion| match seen.prompt().len() {
         ..6000 => completion.send(),
-        _ => Answer::status(422, json!({"detail": [{"msg": "unwelcome", "input": seen.prompt()}]})),
+        _ => Answer::status(409, json!({"detail": [{"msg": "unwelcome", "input": seen.prompt()}]})),
     });
     let text: String =
         (0..900).map(|bed| format!("Quillfeather lies in \"bed\" {bed}.\n")).collect();

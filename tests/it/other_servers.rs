@@ -215,3 +215,49 @@ fn mlx_lm_is_recognised_and_timed_on_the_client() {
         (&json!("full"), &json!("client"))
     );
 }
+
+/// Runs the ladder and the patterns over each API.
+fn speaks_all_three(url: &str, flags: &str, depth: u64) {
+    for api in ["chat", "messages", "responses"] {
+        let (case, flags) = (Case::new(), format!("{url} {flags} --api {api} --targets {depth}"));
+        let rows = case
+            .run(&format!("run {flags} --samples 2 --output-tokens 16 --no-recall"))
+            .exits(0)
+            .stages();
+        assert_lands_within_one_percent(&rows);
+        let rows = case.run(&format!("cache {flags} --patterns repeat,turn")).exits(0).cache_rows();
+        assert!(rows.iter().all(|row| row["status"] == "ok" && row["reuse"] != "lost"));
+    }
+}
+
+#[test]
+#[ignore = "builds llama.cpp: cargo xtask test --all-servers"]
+fn a_newer_llama_cpp_speaks_all_three_apis() {
+    let (program, model) =
+        (quoted(xtask::llama_from_source().unwrap()), quoted(xtask::model(Model::Dense).unwrap()));
+    let server =
+        Running::start(&format!("{program} -m {model} -t 1 -c 16384 --port {{port}}"), &[]);
+    speaks_all_three(&server.url, "", 5000);
+}
+
+#[test]
+#[ignore = "needs LiteLLM: cargo xtask test --all-servers"]
+fn litellm_passes_all_three_apis_on() {
+    let (case, server) =
+        (Case::new(), Running::start(&llama(9222, Model::Dense, "-c 16384 -np 1"), &[]));
+    let route = json!({"model": "openai/dense", "api_base": format!("{}/v1", server.url), "api_key": "none"});
+    case.write(
+        "gateway.yaml",
+        json!({"model_list": [{"model_name": "dense", "litellm_params": route}]}).to_string(),
+    );
+    let line = format!(
+        "{} --config {} --host 127.0.0.1 --port {{port}}",
+        quoted(xtask::litellm().unwrap()),
+        quoted(case.path("gateway.yaml"))
+    );
+    let gateway = Running::start(
+        &line,
+        &[&OFFLINE[..], &[("LITELLM_LOCAL_MODEL_COST_MAP", "True")]].concat(),
+    );
+    speaks_all_three(&gateway.url, "", 5000);
+}

@@ -47,7 +47,7 @@ fn fifty_kills_at_random_moments_each_followed_by_a_resume() {
         };
         let started = case.spawn(case.command(&arguments), &name);
         std::thread::sleep(
-            whole_run.mul_f64(random.random_range(0.0..0.7)).min(Duration::from_secs(2)),
+            whole_run.mul_f64(random.random_range(0.0..0.7)).min(Duration::from_secs(1)),
         );
         started.signal(Signal::SIGKILL);
         started.wait();

@@ -303,22 +303,24 @@ fn the_examples_make_plans() {
 
 #[test]
 fn a_typed_grid_is_ranked_by_a_turn_and_a_slow_prefill_is_not_launched_again() {
-    let line = quoted(llama(9222, Model::Dense, "-c 4096 -np 1 -ub {ub}"));
+    // Sampling from the whole vocabulary slows the decode, so one setting is behind in every speed.
+    let line = quoted(llama(9222, Model::Dense, "-c 4096 -np 1 -ub {ub} --top-k {k} --min-p 0"));
     let sweep = format!(
         "sweep --launch {line} --grid ub=1,512 --targets 600 --samples 2 --output-tokens 8"
     );
     let ran = Case::new()
-        .run(&sweep)
+        .run(&format!("{sweep} --grid k=0,40"))
         .exits(0)
-        .says("ub=512 is fastest")
-        .says("Clearly behind after round 1, and not launched again: ub=1.");
-    let all = rows(&ran);
-    assert_eq!(column(&all, "ub"), json!([1, 512, 512, 512]));
-    assert_eq!(column(&all, "left_after_round"), json!([1, null, null, null]));
-    assert!(["turn_s", "climb_tok_s", "ttft_s"].iter().all(|key| all[0][key].is_number()));
+        .says("Clearly behind after round 1")
+        .says("depth 600, ub=512");
+    let mut slowest = rows(&ran);
+    slowest.retain(|row| row["ub"] == 1 && row["k"] == 0);
+    assert_eq!(column(&slowest, "left_after_round"), json!([1]));
+    assert!(["turn_s", "climb_tok_s", "ttft_s"].iter().all(|key| slowest[0][key].is_number()));
 
-    let ran = Case::new().run(&format!("{sweep} --rounds 2 --rank-by first-token")).exits(0);
-    assert_eq!(rows(&ran.says("ub=512 has the best first token")).len(), 4);
+    let ran =
+        Case::new().run(&format!("{sweep} --grid k=40 --rounds 2 --rank-by first-token")).exits(0);
+    assert_eq!(rows(&ran.says("ub=512 k=40 has the best first token")).len(), 4);
     let mistaken = |flags: &str| Case::new().run(&format!("sweep {flags} --dry-run")).exits(2);
     mistaken("--grid ub=1").says("pass --launch");
     mistaken(&format!("--launch {line} --grid ub=1 --rank-by speed")).says("the metrics are");

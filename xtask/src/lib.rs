@@ -10,7 +10,8 @@ mod models;
 pub mod process;
 mod programs;
 
-pub use models::{Model, model, reasoning_template, smollm2_folder};
+pub use models::{Model, gpt2_tokenizer, model, reasoning_template, smollm2_folder};
 pub use programs::{
-    NEWEST_LLAMA, llama_server, mlx_server, ollama, python_tool, shellcheck, vllm_python,
+    NEWEST_LLAMA, litellm, llama_from_source, llama_server, mlx_server, ollama, python_tool,
+    shellcheck, vllm_python,
 };

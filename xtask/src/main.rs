@@ -19,14 +19,14 @@ Usage: cargo xtask COMMAND
   demo [CTXDIVE FLAGS]              Run the ladder on a real llama.cpp with a tiny random model
   test [--all-servers] [CARGO ARGS] Install the servers and models that the tests need, and run \
                      them;
-                                    --all-servers adds vLLM and mlx-lm (about 7 GB)
+                                    --all-servers adds vLLM, mlx-lm, LiteLLM and a newer llama.cpp
   bench [PART...]                   Measure the tables of docs/benchmarks.md, which names the parts
   bench-compare [--self N] [--planted N] [--ctxdive PATH]
                                     Count the false alarms of `ctxdive compare` on a build against
                                     itself (20), and its catches of a planted slowdown (10)
   path NAME                         Install one thing and print where it is: a llama.cpp build such
                                     as b9222, ollama, vllm, mlx-lm, dense, swa, hybrid, smollm2,
-                                    smollm2-folder or shellcheck
+                                    smollm2-folder, litellm, newer-llama or shellcheck
 
 Everything is kept in $CTXDIVE_CACHE, or else in ctxdive under your cache folder.";
 
@@ -61,6 +61,8 @@ fn path(name: &str) -> Result<PathBuf> {
         "ollama" => xtask::ollama(),
         "vllm" => xtask::vllm_python(),
         "mlx-lm" => xtask::mlx_server(),
+        "litellm" => xtask::litellm(),
+        "newer-llama" => xtask::llama_from_source(),
         "smollm2-folder" => xtask::smollm2_folder(),
         "shellcheck" => xtask::shellcheck(),
         _ => bail!("nothing is called {name:?}; `cargo xtask help` lists the names"),

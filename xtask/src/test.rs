@@ -25,6 +25,8 @@ pub fn prepare(args: &[&str]) -> Result<Command> {
         xtask::smollm2_folder()?;
         xtask::vllm_python()?;
         xtask::mlx_server()?;
+        xtask::llama_from_source()?;
+        xtask::litellm()?;
     }
     let mut command = process::cargo();
     command.current_dir(process::workspace()).args(["test", "--workspace"]).args(cargo_args(args));

@@ -35,6 +35,8 @@ pub struct Relation {
     doubt: u64,
     sent_back: Option<SentBack>,
     difference: Option<Difference>,
+    /// Another conversation, which may well start from nothing.
+    starts_anew: bool,
 }
 
 pub async fn relate(
@@ -53,6 +55,7 @@ pub async fn relate(
         doubt: 0,
         sent_back: None,
         difference: None,
+        starts_anew: false,
     };
     let before = match intent {
         Intent::Changes(before) | Intent::Continues(before) | Intent::Follows(before) => before,
@@ -100,6 +103,23 @@ pub async fn relate(
             relation.displaced = (previous.saturating_sub(shared) as f64
                 * was.share_recurring_in(&now, parting)) as u64;
             relation.difference = Some(was.difference(&now, parting));
+            // A template may put the parts of the setup in any order, so none of them is sure to be shared.
+            if both_seen.is_none() && was.is_in_the_setup(parting) {
+                relation.displaced += std::mem::take(&mut relation.sent.expected_cache_n);
+                relation.doubt = (relation.displaced as f64 * PROPORTION_ERROR) as u64;
+            }
+        }
+    }
+    if request.captured.is_some() && was.is_left_behind_by(&now) {
+        // Single questions under one long system prompt have only that to reuse, and must.
+        relation.starts_anew = !was.is_a_single_question();
+        if relation.starts_anew
+            || !relation.difference.as_ref().is_some_and(|it| it.looks_like_a_clock)
+        {
+            (relation.displaced, relation.difference) = (0, None);
+        }
+        if !relation.sent.exact {
+            relation.prediction = Prediction::None;
         }
     }
     if let (Intent::Continues(_), Some(made @ 1..)) = (intent, before.output_tokens) {
@@ -184,19 +204,28 @@ async fn check_reply(
     Err(transcript::difference(Layer::Tokenizer, RENDERED, &now.text, &now.text, offset))
 }
 
+/// For a request that goes on from no other, where it has not been counted.
+pub fn estimate(request: &Request) -> u64 {
+    (Transcript::of(request).bytes() as f64 / USUAL_BYTES_PER_TOKEN) as u64
+}
+
 impl Relation {
     pub fn into_probe(self, trial: Trial, purpose: Purpose, sample: &mut Sample) -> Probe {
         // A count within the estimate's error is the better estimate.
         let cached = sample.accepted().and_then(|reply| reply.cached_tokens);
-        let reusable_tokens = match cached
-            .filter(|cached| cached.abs_diff(self.sent.expected_cache_n) <= self.doubt)
-        {
-            Some(cached) => {
-                sample.sent.expected_cache_n = cached;
-                cached + self.displaced
+        let is_near = |tokens: u64| cached.filter(|cached| cached.abs_diff(tokens) <= self.doubt);
+        let (shared, all) =
+            (self.sent.expected_cache_n, self.sent.expected_cache_n + self.displaced);
+        let (shared, reusable_tokens) = match (is_near(shared), is_near(all)) {
+            _ if self.starts_anew => {
+                (shared.min(cached.unwrap_or(0)), shared.min(cached.unwrap_or(0)))
             }
-            None => self.sent.expected_cache_n + self.displaced,
+            (Some(cached), _) => (cached, cached + self.displaced),
+            // The server has made light of the change.
+            (_, Some(cached)) => (shared.min(cached), cached),
+            _ => (shared, all),
         };
+        sample.sent.expected_cache_n = shared;
         let Self { previous_tokens, sent_back, difference, .. } = self;
         Probe {
             trial,

@@ -2,7 +2,7 @@
 
 use super::answers;
 use super::blame::Intent;
-use super::player::{Halt, Player, Thread, row};
+use super::player::{Halt, Player, Thread, is_refusal, row};
 use super::turn::Turn;
 use crate::measure::reuse::depth_that_shows_blocks;
 use crate::record::{Purpose, REPEATS, SAMPLE_TOKENS};
@@ -10,6 +10,7 @@ use crate::server::{Message, Request, Said, Seat};
 
 pub const REPLY_TOKENS: u64 = 64;
 const TURNS: usize = 4;
+const REMINDER: &str = "Reminder: keep each answer short.";
 const EDIT: &str = "\nThis line was added later.\n";
 
 /// Some servers store a prefix only once it has come twice, so the third request counts.
@@ -119,6 +120,31 @@ pub async fn reasoning(player: &mut Player<'_, '_>) -> Result<(), Halt> {
     }
     player.thread = Some(thread);
     Ok(())
+}
+
+/// Agents put reminders there. A server that moves them to the front loses the whole prefix.
+pub async fn system(player: &mut Player<'_, '_>) -> Result<(), Halt> {
+    let mut thread = player.thread().await?;
+    let mut request =
+        thread.last.then_ask(player.executor.composer.question(), player.writing(REPLY_TOKENS));
+    request.messages.insert(request.messages.len() - 1, Message::System(REMINDER.into()));
+    let turn = player
+        .ask(Some(&thread.context), request, Intent::Continues(&thread.last), Purpose::Row(None))
+        .await;
+    let ended = match turn {
+        Ok(turn) => {
+            thread.last = turn;
+            Ok(())
+        }
+        Err(Halt::Failed(Some(failure)))
+            if is_refusal(&failure, &["system", "role", "jinja", "template"]) =>
+        {
+            Err(Halt::NotApplicable("the server refuses a system message there".into()))
+        }
+        Err(halt) => return Err(halt),
+    };
+    player.thread = Some(thread);
+    ended
 }
 
 pub async fn edit(player: &mut Player<'_, '_>) -> Result<(), Halt> {

@@ -5,6 +5,7 @@ mod answers;
 mod blame;
 mod conversation;
 mod fork;
+mod lineage;
 mod player;
 mod replay;
 mod slots;
@@ -12,6 +13,7 @@ mod switch;
 mod tools;
 mod transcript;
 mod turn;
+pub mod watch;
 
 use super::driver::{Driver, Stop};
 use super::executor::Executor;
@@ -45,6 +47,7 @@ pub async fn run<'a>(
             Pattern::Regenerate => conversation::regenerate(&mut player).await,
             Pattern::Reasoning => conversation::reasoning(&mut player).await,
             Pattern::Edit => conversation::edit(&mut player).await,
+            Pattern::System => conversation::system(&mut player).await,
             Pattern::Switch => switch::run(&mut player).await,
             Pattern::Tools => tools::run(&mut player).await,
             Pattern::Fork => fork::run(&mut player).await,

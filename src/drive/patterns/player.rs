@@ -308,12 +308,20 @@ impl<'a, 'b> Player<'a, 'b> {
     }
 }
 
-fn step(conversation: u32, depth: u64, max_tokens: u64) -> Step {
+pub fn step(conversation: u32, depth: u64, max_tokens: u64) -> Step {
     Step { role: Role::Pattern, stage: None, conversation, size: Size::Depth(depth), max_tokens }
 }
 
 fn asks_for(request: &Request, fact: &Fact) -> bool {
     matches!(request.messages.last(), Some(Message::User(text)) if text.ends_with(&fact.question()))
+}
+
+/// llama.cpp answers 500 for what its template or parser cannot do, and for real faults too. So
+/// there, one of these words must say which it is.
+pub fn is_refusal(failure: &Failure, words: &[&str]) -> bool {
+    let is_about_it = words.iter().any(|word| failure.message.to_lowercase().contains(word));
+    failure.kind == FailureKind::Other
+        && (is_about_it || matches!(failure.http_status, Some(400..=499 | 501)))
 }
 
 pub fn row(name: impl Into<String>) -> Purpose {
@@ -334,7 +342,7 @@ fn headroom(plan: &CachePlan) -> u64 {
 }
 
 /// A quote of a word or two cannot be told from the server's own words.
-fn drop_servers_words(failure: &mut Failure) {
+pub fn drop_servers_words(failure: &mut Failure) {
     let what = match (failure.kind, failure.limit) {
         (FailureKind::Truncated | FailureKind::Stalled | FailureKind::ServerChanged, _) => return,
         (_, Some(Limit::Window(most) | Limit::Prompt(most))) => {

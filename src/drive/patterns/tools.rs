@@ -1,9 +1,9 @@
 //! A tool call and its result, sent back as emitted and with the arguments in another order.
 
 use super::blame::Intent;
-use super::player::{Halt, Player, row};
+use super::player::{Halt, Player, is_refusal, row};
 use super::turn::Turn;
-use crate::record::{Failure, FailureKind, Purpose};
+use crate::record::Purpose;
 use crate::server::{Message, Request, Tool};
 
 const ASK: &str = "Use the tool to book a large room on the north wing for the morning.";
@@ -25,7 +25,9 @@ const BOOK_ROOM: Tool = Tool {
 pub async fn run(player: &mut Player<'_, '_>) -> Result<(), Halt> {
     // Definitions go at the top of the prompt, so no earlier context can be shared.
     match call(player, TRIAL_DEPTH).await {
-        Err(Halt::Failed(Some(failure))) if is_refusal(&failure) => {
+        Err(Halt::Failed(Some(failure)))
+            if is_refusal(&failure, &["tool", "jinja", "template", "grammar", "pars"]) =>
+        {
             return Err(Halt::NotApplicable("the server refuses tools".into()));
         }
         tried => tried?,
@@ -48,15 +50,6 @@ pub async fn run(player: &mut Player<'_, '_>) -> Result<(), Halt> {
     said.tool_calls[0] = reordered;
     let request = called.followed_by(Message::Assistant(said), result, request);
     player.ask(Some(&context), request, Intent::Follows(&emitted), row("re-sorted")).await.map(drop)
-}
-
-/// llama.cpp answers 500 when it lacks a template or a parser for tools, and for real faults too.
-fn is_refusal(failure: &Failure) -> bool {
-    let about_tools = ["tool", "jinja", "template", "grammar", "pars"]
-        .iter()
-        .any(|word| failure.message.to_lowercase().contains(word));
-    failure.kind == FailureKind::Other
-        && (about_tools || matches!(failure.http_status, Some(400..=499 | 501)))
 }
 
 async fn call(

@@ -25,6 +25,8 @@ pub struct Transcript {
 struct Part {
     place: String,
     text: String,
+    /// It comes before the dialogue, as the system prompt and the tools do.
+    is_setup: bool,
 }
 
 /// Where two transcripts part: an index, and bytes into that part.
@@ -33,7 +35,7 @@ pub struct Parting(pub usize, usize);
 
 impl Transcript {
     pub fn of(request: &Request) -> Self {
-        let part = |(name, text)| Part { place: format!("`{name}`"), text };
+        let part = |(name, text)| Part { place: format!("`{name}`"), text, is_setup: true };
         let parts = request.preamble().into_iter().map(part).collect();
         let mut transcript = Self { parts, reasoning_bytes: 0 };
         request.messages.iter().for_each(|message| transcript.push(message));
@@ -47,7 +49,9 @@ impl Transcript {
         let (role, apart) = (text::excerpt(plain.role, 16), plain.reasoning.len());
         let text = plain.reasoning + &plain.rest;
         self.reasoning_bytes += text.find("</think>").unwrap_or(0).max(apart);
-        self.parts.push(Part { place: format!("message {number} ({role})"), text });
+        let is_setup = ["system", "developer"].contains(&plain.role)
+            && self.parts.last().is_none_or(|last| last.is_setup);
+        self.parts.push(Part { place: format!("message {number} ({role})"), text, is_setup });
     }
 
     pub fn bytes(&self) -> usize {
@@ -79,6 +83,24 @@ impl Transcript {
         before + ((self.bytes() - before) as f64 * self.share_recurring_in(next, parting)) as usize
     }
 
+    pub fn is_in_the_setup(&self, Parting(index, _): Parting) -> bool {
+        self.parts[index].is_setup
+    }
+
+    fn dialogue(&self) -> Parting {
+        Parting(self.parts.iter().take_while(|part| part.is_setup).count(), 0)
+    }
+
+    /// `next` drops most of this dialogue, as a new conversation or a compaction does.
+    pub fn is_left_behind_by(&self, next: &Self) -> bool {
+        self.parting(next).is_some()
+            && self.share_among(self.dialogue(), next.sentences_from(next.dialogue())) < 0.5
+    }
+
+    pub fn is_a_single_question(&self) -> bool {
+        self.parts.len() <= self.dialogue().0 + 1
+    }
+
     /// The last few words of plain text that two transcripts share.
     pub fn words_before(&self, Parting(index, offset): Parting) -> Option<&str> {
         let texts = self.parts[..index]
@@ -104,7 +126,11 @@ impl Transcript {
 
     /// The share of the text after the parting that `next` has too, and so computes a second time.
     pub fn share_recurring_in(&self, next: &Self, parting: Parting) -> f64 {
-        let kept: HashSet<_> = next.sentences_from(parting).collect();
+        self.share_among(parting, next.sentences_from(parting))
+    }
+
+    fn share_among<'a>(&self, parting: Parting, kept: impl Iterator<Item = &'a str>) -> f64 {
+        let kept: HashSet<_> = kept.collect();
         let all: usize = self.sentences_from(parting).map(str::len).sum();
         self.sentences_from(parting)
             .filter(|sentence| kept.contains(sentence))

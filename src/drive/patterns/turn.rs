@@ -15,6 +15,19 @@ pub struct Turn {
 }
 
 impl Turn {
+    /// Another client's, whose reply is not ours to send back.
+    pub fn captured(request: Request, prompt_tokens: u64) -> Self {
+        Self {
+            request,
+            rendered: None,
+            prompt_tokens,
+            output: Output::default(),
+            output_tokens: None,
+            cached_tokens: None,
+            correct: None,
+        }
+    }
+
     /// The next request of the conversation, with `reply` sent back and `next` after it.
     pub fn followed_by(&self, reply: Message, next: Message, settings: Request) -> Request {
         let messages = self.request.messages.iter().cloned().chain([reply, next]).collect();

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use super::causes::{self, Cause};
 use super::findings::{self, PatternRow, counts, is_essential, is_judged};
 use crate::judge::findings::{Caching, Cost, Finding, Kind, Unmet};
 use crate::judge::outcome::Outcome;
 use crate::judge::visit;
 use crate::measure::patterns::{CacheRow, CacheStatus};
-use crate::record::{Layer, Pattern, Plan, Record, Reuse, Visit, VisitId};
+use crate::record::{Command, Layer, Pattern, Plan, Record, Reuse, Visit, VisitId};
 
 type PatternSet = BTreeSet<Pattern>;
 
@@ -22,6 +23,10 @@ pub struct CacheResult {
     /// In which a request failed.
     pub failed: PatternSet,
     pub misses_a_limit: bool,
+    /// Of a replay's losses, the costliest first.
+    pub causes: Vec<Cause>,
+    /// A failed request is then the client's own affair.
+    pub is_watched: bool,
     pub has_ended: bool,
 }
 
@@ -73,6 +78,8 @@ impl CacheResult {
             failed: patterns(&rows, |row| row.status == CacheStatus::Failed),
             misses_a_limit: rows.iter().any(|row| row.has(Kind::Expectation)),
             has_ended: visit.has_ended(),
+            causes: causes::ranked(&rows),
+            is_watched: plan.command == Command::Watch,
             rows,
         }
     }
@@ -80,7 +87,9 @@ impl CacheResult {
     pub fn outcome(&self) -> Outcome {
         use CacheVerdict::*;
         match self.verdict {
-            _ if !self.failed.is_empty() || self.misses_a_limit => Outcome::Failed,
+            _ if (!self.failed.is_empty() && !self.is_watched) || self.misses_a_limit => {
+                Outcome::Failed
+            }
             WrongAnswers | Broken(..) | LostEntirely(_) => Outcome::Failed,
             NoModelChosen => Outcome::Misused,
             Works => Outcome::Passed,
@@ -123,8 +132,9 @@ fn loses(row: &PatternRow) -> bool {
 fn losses(layer: Layer, rows: &[PatternRow]) -> Losses {
     let is_its = |row: &PatternRow| row.blame == Some(layer) && row.rounding.is_none();
     let built_in = |row: &PatternRow| is_its(row) && row.pattern != Pattern::Replay;
-    let replayed =
-        rows.iter().filter(|row| is_its(row) && !built_in(row) && row.reuse != Some(Reuse::Full));
+    let replayed = rows
+        .iter()
+        .filter(|row| row.pattern == Pattern::Replay && causes::culprit(row) == Some(layer));
     Losses {
         layer,
         prefix_in: patterns(rows, |row| built_in(row) && loses(row)),

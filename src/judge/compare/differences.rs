@@ -17,7 +17,9 @@ pub struct SetupDifference {
 impl SetupDifference {
     /// The measurement differed, rather than what was measured.
     pub fn is_of_method(&self) -> bool {
-        self.aspect >= Aspect::Machine
+        // Of the APIs, only plain text makes another prompt.
+        let has_plain_text = self.values.iter().flatten().any(|api| api == "completion");
+        self.aspect >= Aspect::Machine && (self.aspect != Aspect::Api || has_plain_text)
     }
 }
 

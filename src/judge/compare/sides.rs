@@ -141,7 +141,7 @@ fn setup(record: &Record, variant: usize) -> BTreeMap<Aspect, String> {
         (Aspect::Temperature, of_ladder(requests.temperature.to_string())),
         (Aspect::Corpus, Some(ladder.corpus.clone())),
         (Aspect::Cold, of_ladder(if ladder.cold { "yes" } else { "no" }.into())),
-        (Aspect::Api, Some(word(requests.api))),
+        (Aspect::Api, Some(word(plan.api_of(variant)))),
         (Aspect::ExtraBody, serde_json::to_string(&requests.extra_body).ok()),
         (
             Aspect::Telemetry,

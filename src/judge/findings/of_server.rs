@@ -70,6 +70,7 @@ impl Setup {
                 Note::CorpusExhausted { .. } => (Kind::CorpusExhausted, Caution),
                 Note::SharedSlots { .. } => (Kind::SharedSlots, Caution),
                 Note::Paused { .. } => (Kind::Paused, Caution),
+                Note::NotAnalysed { .. } => (Kind::CountsMissing, Caution),
                 Note::NoTurns => (Kind::NoTurns, Level::Note),
             },
             Self::Untrue(_) => (Kind::Untrue, Caution),
@@ -97,6 +98,7 @@ pub enum Hardware {
     Growth { memory: Memory, from_mib: f64, to_mib: f64, requests: usize },
     TooShortForMeter { is_exporter: bool },
     ReadingsMissing(String),
+    PowerIncludesCpu,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -119,6 +121,7 @@ impl Hardware {
             Self::Growth { .. } => (Kind::MemoryGrowth, Caution),
             Self::GpuIdle { .. }
             | Self::ReadingsMissing(_)
+            | Self::PowerIncludesCpu
             | Self::TooShortForMeter { is_exporter: true } => (Kind::Telemetry, Caution),
             Self::TooShortForMeter { .. } => (Kind::Telemetry, Level::Note),
         }

@@ -32,6 +32,9 @@ pub fn of_visit(meters: &Meters, rows: &[Assessed<StageRow>]) -> Vec<Hardware> {
         idle(visit),
         spill(rows),
         fault.map(Hardware::ReadingsMissing),
+        devices(visit)
+            .filter(|all| all.gpus.iter().any(|gpu| gpu.is_integrated))
+            .map(|_| Hardware::PowerIncludesCpu),
     ];
     all.into_iter().flatten().collect()
 }

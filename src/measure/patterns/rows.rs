@@ -87,7 +87,7 @@ impl<'a> Patterns<'a> {
         rows
     }
 
-    fn row(&self, sample: &Sample, probe: &Probe) -> CacheRow {
+    pub fn row(&self, sample: &Sample, probe: &Probe) -> CacheRow {
         let mut row = CacheRow::blank(probe.trial, CacheStatus::Failed);
         if let Purpose::Row(case) = &probe.purpose {
             row.case.clone_from(case);

@@ -21,7 +21,12 @@ impl Counter {
         let is_sglang = visit.identity.as_ref().is_some_and(|it| it.dialect == Dialect::Sglang);
         let counts =
             samples.clone().filter_map(Sample::accepted).any(|it| it.cached_tokens.is_some());
-        Self { block: block_size(samples), omits_zero: is_sglang && counts }
+        let (block, is_set_to) =
+            visit.identity.as_ref().map(|it| (it.block, it.counts_cached)).unwrap_or_default();
+        Self {
+            block: block.or_else(|| block_size(samples)),
+            omits_zero: is_set_to || (is_sglang && counts),
+        }
     }
 
     pub fn cached(self, reply: &Reply) -> Option<u64> {

@@ -31,8 +31,17 @@ pub struct CompareFlags {
     /// Run only the cache patterns: the usual ones, or those listed
     #[arg(long, value_name = "LIST", num_args = 0..=1, value_delimiter = ',')]
     pub patterns: Option<Vec<Pattern>>,
+    /// Only replay these captured requests on each side, and judge their reuse
+    #[arg(long, value_name = "FILE", conflicts_with = "patterns")]
+    pub requests: Option<std::path::PathBuf>,
     #[command(flatten)]
     pub load: LoadFlags,
+}
+
+impl CompareFlags {
+    pub fn is_cache_only(&self) -> bool {
+        self.patterns.is_some() || self.requests.is_some()
+    }
 }
 
 pub enum TypedSide {

@@ -69,15 +69,17 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
     plan.expect = Expect::default();
     plan.requests.window =
         flags.window.or(saved_plan.as_ref().and_then(|saved| saved.requests.window));
-    if saved_plan.as_ref().is_some_and(|saved| saved.requests.api == Api::Completion) {
-        plan.requests.api = Api::Completion;
+    if let Some(saved) =
+        saved_plan.as_ref().filter(|saved| flags.api.is_none() && !saved.variants.is_empty())
+    {
+        plan.requests.api = saved.api_of(0);
     }
-    plan.climbs = own.patterns.is_none() && saved_plan.as_ref().is_none_or(|saved| saved.climbs);
+    plan.climbs = !own.is_cache_only() && saved_plan.as_ref().is_none_or(|saved| saved.climbs);
     plan.stress = trials(own, flags, &gates, &plan, saved_plan.as_ref(), &file)?;
     plan.climbs &= gates.is_empty() || gates.iter().any(|gate| gate.subject.trial().is_none());
     let is_timed = plan.climbs || plan.stress.is_some();
-    let is_chat = plan.requests.api == Api::Chat;
-    ensure!(is_chat || is_timed, "the cache patterns are conversations, so they need --api chat");
+    let is_chat = (0..plan.variants.len()).all(|variant| plan.api_of(variant) != Api::Completion);
+    ensure!(is_chat || is_timed, cache::NEEDS_CONVERSATIONS);
     let follows_a_stress_test = gates.is_empty() && !plan.climbs && plan.stress.is_some();
     if judges(|subject| subject == Subject::Reuse)
         && !follows_a_stress_test
@@ -123,7 +125,7 @@ fn trials(
     saved: Option<&Plan>,
     file: &File,
 ) -> Result<Option<StressPlan>> {
-    let saved = saved.and_then(|saved| saved.stress.clone()).filter(|_| own.patterns.is_none());
+    let saved = saved.and_then(|saved| saved.stress.clone()).filter(|_| !own.is_cache_only());
     let named = gates.iter().filter(|gate| gate.subject.trial().is_some());
     let trials: Vec<_> = named.clone().filter_map(|gate| gate.subject.trial()).collect();
     if trials.is_empty() {
@@ -168,7 +170,7 @@ fn speeds(gates: &[Gate], plan: &Plan) -> usize {
 }
 
 fn gates(own: &CompareFlags) -> Vec<Gate> {
-    match own.gates.is_empty() && own.patterns.is_some() {
+    match own.gates.is_empty() && own.is_cache_only() {
         true => vec![Gate { subject: Subject::Reuse, depth: None }],
         false => own.gates.clone(),
     }
@@ -218,6 +220,9 @@ fn patterns(
     saved: &[&Side],
     file: &File,
 ) -> Result<Option<CachePlan>> {
+    if own.requests.is_some() {
+        return cache::of_requests(own.requests.clone(), file).map(Some);
+    }
     // A replay needs its capture, which a result does not hold.
     let saved_rows = || {
         saved

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::plan::tables::ServerTable;
 use crate::plan::value::{self, Scalar};
-use crate::record::{CONCURRENCY, Dialect, Values, value_text};
+use crate::record::{Api, CONCURRENCY, Dialect, Values, value_text};
 use crate::text::grouped;
 
 /// At a minute a launch and three repeats, this is three weeks of one machine.
@@ -35,6 +35,7 @@ pub struct SweepTable {
     ready_timeout: Option<Duration>,
     model: Option<String>,
     dialect: Option<Dialect>,
+    api: Option<Api>,
     api_key_env: Option<String>,
 }
 
@@ -74,6 +75,7 @@ impl SweepTable {
             ready_timeout: self.ready_timeout,
             model: self.model.clone(),
             dialect: self.dialect,
+            api: self.api,
             api_key_env: self.api_key_env.clone(),
         }
     }

@@ -40,6 +40,8 @@ pub fn larger_window(&LargerWindow { ref server, needed, streams }: &LargerWindo
             "Start it with --max_seq_len {size}, and raise --max_num_tokens or enable chunked \
              prefill."
         ),
+        Dialect::Koboldcpp => format!("Start KoboldCpp with --contextsize {size}."),
+        Dialect::Tabbyapi => format!("Load the model with a max_seq_len and cache_size of {size}."),
         Dialect::MlxLm | Dialect::Openai => format!("Raise the server's context length to {size}."),
     }
 }
@@ -80,7 +82,9 @@ pub fn more_conversations(server: &Identity) -> &'static str {
             "Give it more slots with -np and a -c that holds them all, or use a newer build, which \
              keeps idle conversations in host memory."
         }
-        Dialect::Ollama => "Raise OLLAMA_NUM_PARALLEL to keep more conversations.",
+        Dialect::Ollama => {
+            "Raise OLLAMA_NUM_PARALLEL and set OLLAMA_MULTIUSER_CACHE=1 to keep more conversations."
+        }
         _ => {
             "Its cache is too small to hold them all, or a gateway sent them to different replicas."
         }
@@ -139,8 +143,8 @@ pub fn more_sessions(server: &Identity, sessions: u64, depth: u64) -> String {
             format!("start llama-server with -np {sessions} -c {}{idle}.", each * sessions)
         }
         Dialect::Ollama => format!(
-            "start Ollama with OLLAMA_NUM_PARALLEL={sessions} and OLLAMA_CONTEXT_LENGTH={each}, \
-             which holds {all} tokens in all."
+            "start Ollama with OLLAMA_NUM_PARALLEL={sessions}, OLLAMA_CONTEXT_LENGTH={each} and \
+             OLLAMA_MULTIUSER_CACHE=1, without which sessions that begin alike share a slot."
         ),
         Dialect::Vllm => format!(
             "its KV cache must hold {all} tokens: raise --gpu-memory-utilization, or use \

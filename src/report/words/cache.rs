@@ -41,7 +41,8 @@ pub fn caching(caching: &Caching) -> String {
                 (_, true) => "The tokens matched, and the server computed them again.",
                 _ => {
                     "The messages matched, yet they were computed again. This server does not show \
-                     its rendered prompt, so its template may be the cause."
+                     its rendered prompt, so its template, or its conversion of the request, may \
+                     be the cause."
                 }
             };
             let shallow = if verdict.is_none() {
@@ -155,6 +156,9 @@ fn remedy(pattern: Pattern, cache: &CacheState) -> String {
                 "The model may be unable to rewind, or other conversations came between. {more}"
             )
         }
+        Pattern::System => "The server may move system messages to the front. Try a newer build, \
+                            or have the client send such text as the user's."
+            .into(),
         Pattern::Restore => "The restored slot was of no use.".into(),
         _ => advice::lost_cache(cache),
     }
@@ -177,6 +181,10 @@ fn changed(pattern: Pattern, difference: &Difference, cost: Cost) -> String {
         (Layer::Template, Pattern::Reasoning) => (
             "The template drops or rewrites earlier reasoning, which changes",
             " Use one that keeps it, if the model allows.",
+        ),
+        (Layer::Template, Pattern::System) => (
+            "The template moves a later system message to the front, which changes",
+            " Use one that leaves it in place, or have the client send such text as the user's.",
         ),
         (Layer::Template, _) => ("The messages extend each other, but the template changes", ""),
         _ => (

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::judge::cache::{Across, CacheResult, CacheVerdict, Losses};
 use crate::record::Pattern;
-use crate::text::{grouped, list, word};
+use crate::text::{duration, grouped, list, word};
 
 fn names(patterns: &BTreeSet<Pattern>) -> Option<String> {
     list(patterns.iter().map(ToString::to_string))
@@ -40,7 +40,16 @@ pub fn cache_headline(result: &CacheResult) -> String {
         CacheVerdict::Abandoned => so_far("the run did not come to its end".into()),
         CacheVerdict::Works => what_works(result),
     };
-    headline.extend(names(&result.failed).map(|failed| format!(" A request failed in {failed}.")));
+    if let Some((cause, seconds)) = result.causes.first().and_then(|it| Some((it, it.seconds?))) {
+        headline += &format!(
+            " The most time, {}, went to {}.",
+            duration(seconds),
+            super::watch::cause(cause)
+        );
+    }
+    let failed = names(&result.failed)
+        .map(|failed| if result.is_watched { String::new() } else { format!(" in {failed}") });
+    headline.extend(failed.map(|place| format!(" A request failed{place}.")));
     headline.extend(result.misses_a_limit.then_some(" An [expect] limit is not met."));
     headline.extend((!result.has_ended).then_some(" The run is not finished."));
     headline

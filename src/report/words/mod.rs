@@ -12,6 +12,7 @@ mod run;
 mod server;
 pub mod stress;
 mod sweep;
+pub mod watch;
 mod written;
 
 pub use cache_verdict::{across, cache_headline};

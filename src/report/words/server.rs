@@ -115,6 +115,11 @@ pub fn setup(setup: &Setup) -> String {
 
 fn note(note: &Note) -> String {
     match note {
+        Note::NotAnalysed { requests } => format!(
+            "{} passed through unread: they came too fast, or in a form that ctxdive cannot read, \
+             such as a WebSocket.",
+            counted(*requests, "request")
+        ),
         Note::NoTurns => "It lost its cache while the sides took turns, so they were measured one \
                           after the other."
             .into(),
@@ -201,6 +206,9 @@ pub fn hardware(hardware: &Hardware) -> String {
              --output-tokens{}.",
             if *is_exporter { ", or let the exporter collect more often (its -c)" } else { "" }
         ),
+        Hardware::PowerIncludesCpu => "This GPU is part of the processor, so its power and energy \
+                                       include the CPU's, and its memory the host's that it uses."
+            .into(),
         Hardware::ReadingsMissing(fault) => sentence(&format!("GPU readings are missing: {fault}")),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::listing;
 use super::slots::{LARGEST_JUMP, MARK, Slots};
-use crate::record::{Dialect, Identity};
+use crate::record::{Api, Dialect, Identity};
 use crate::server::endpoint::Endpoint;
 use crate::server::json::string;
 use crate::server::request::{Isolation, Request};
@@ -43,6 +43,8 @@ pub async fn describe(server: &Endpoint) -> Identity {
         has_checkpoint_flags: server.recipient.dialect == Dialect::LlamaCpp
             && props["model_alias"].is_string(),
         largest_jump: Some(LARGEST_JUMP),
+        cannot_pin: server.recipient.settings.api == Api::Messages
+            && props["total_slots"].as_u64() > Some(1),
         ..listed
     }
 }

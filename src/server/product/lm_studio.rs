@@ -15,7 +15,14 @@ pub async fn describe(server: &Endpoint) -> Identity {
             .find(|instance| instance["id"] == id || model["key"] == id)?;
         Some((instance["config"]["context_length"].as_u64(), model["max_context_length"].as_u64()))
     });
-    let (window, trained_window) = loaded.unwrap_or_default();
+    let (window, trained_window) = match loaded {
+        Some(lengths) => lengths,
+        None => {
+            let older = items(&server.peek("/api/v0/models").await["data"]);
+            let model = older.into_iter().find(|model| model["id"] == id).unwrap_or_default();
+            (model["loaded_context_length"].as_u64(), model["max_context_length"].as_u64())
+        }
+    };
     Identity {
         model: server.recipient.model.clone(),
         window,

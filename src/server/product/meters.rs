@@ -19,6 +19,8 @@ pub struct Names {
     pub prompt_tokens: &'static str,
     /// The newer name first.
     pub cached_tokens: [&'static str; 2],
+    /// That counter exists only from the first hit on.
+    pub cached_appears_late: bool,
     pub prefill_seconds: &'static str,
     pub decode_seconds: &'static str,
     pub queue_seconds: &'static str,
@@ -78,8 +80,10 @@ impl Tallies {
         if reply.shared || requests != 1 || prompt_tokens != ours {
             return;
         }
+        // A counter that is absent beside the others has never moved.
+        let never_hit = names.cached_appears_late.then_some(0);
         reply.cached_tokens =
-            reply.cached_tokens.or(names.cached_tokens.into_iter().find_map(count));
+            reply.cached_tokens.or(names.cached_tokens.into_iter().find_map(count)).or(never_hit);
         let clock = &mut reply.server;
         clock.prefill_s = clock.prefill_s.or(rise(names.prefill_seconds));
         clock.decode_s = clock.decode_s.or(rise(names.decode_seconds));

@@ -17,11 +17,13 @@ pub use tokenizer::{detokenize, render, tokenize};
 use super::endpoint::Endpoint;
 use super::request::Request;
 use super::wire::{self, Body};
-use crate::record::{Dialect, Identity};
+use crate::record::{Api, Dialect, Identity};
 
 pub fn body(server: &Endpoint, request: &Request, slots: Option<&Slots>) -> Body {
     let mut body = wire::write(&server.recipient, request);
     match server.recipient.dialect {
+        // Its converters pass no other fields on.
+        _ if server.recipient.api(request) == Api::Messages => {}
         Dialect::LlamaCpp | Dialect::IkLlamaCpp => llama_cpp::extend(&mut body, request, slots),
         Dialect::Vllm => vllm::extend(&mut body, request),
         Dialect::Sglang => sglang::extend(&mut body, request),
@@ -38,6 +40,15 @@ pub async fn describe(server: &Endpoint) -> Identity {
         Dialect::Sglang => sglang::describe(server).await,
         Dialect::Ollama => ollama::describe(server).await,
         Dialect::LmStudio => lm_studio::describe(server).await,
+        Dialect::Koboldcpp | Dialect::Tabbyapi => {
+            let props = server.peek("/props").await;
+            let window =
+                props["n_ctx"].as_u64().or(props["default_generation_settings"]["n_ctx"].as_u64());
+            Identity {
+                window: window.filter(|&tokens| tokens > 0),
+                ..listing::describe(server).await
+            }
+        }
         Dialect::MlxLm | Dialect::Openai => listing::describe(server).await,
     }
 }

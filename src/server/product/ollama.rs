@@ -22,13 +22,11 @@ pub async fn describe(server: &Endpoint) -> Identity {
         .and_then(|models| models.iter().find(is_ours))
         .unwrap_or(&Value::Null);
     let size = |name: &str| loaded[name].as_f64();
-    let is_asked_for = server.recipient.settings.window.is_some()
-        || server
-            .recipient
-            .settings
-            .extra_body
-            .get("options")
-            .is_some_and(|it| it["num_ctx"].is_number());
+    let settings = &server.recipient.settings;
+    let has_its_own =
+        settings.extra_body.get("options").is_some_and(|it| it["num_ctx"].is_number());
+    // Only its native API takes a window.
+    let is_asked_for = (settings.window.is_some() || has_its_own) && !settings.api.is_converted();
     Identity {
         window_was_asked_for: is_asked_for,
         cuts_for_others: !is_asked_for,

@@ -14,6 +14,7 @@ pub const METERS: Names = Names {
     running: "",
     prompt_tokens: "sglang:prompt_tokens_total",
     cached_tokens: ["sglang:cached_tokens_total", ""],
+    cached_appears_late: true,
     prefill_seconds: "",
     decode_seconds: "",
     queue_seconds: "",
@@ -38,6 +39,7 @@ pub async fn describe(server: &Endpoint) -> Identity {
         .map(|name| info[name].as_u64());
     Identity {
         build: string(&info["version"]),
+        counts_cached: info["enable_cache_report"] == true,
         window: limits.into_iter().chain([listed.window]).flatten().min(),
         ..listed
     }

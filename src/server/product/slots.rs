@@ -3,7 +3,8 @@
 //! Slots may share one pool, and attention then covers every cell up to the last one in use. What
 //! earlier requests left in the other slots can make a short prefill twenty times slower.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -50,6 +51,8 @@ pub struct Slots {
     /// All that a server of ours holds is ours.
     is_launched: bool,
     has_saved: Cell<bool>,
+    /// The tasks of our requests over an API that drops the mark.
+    unmarked: RefCell<HashSet<u64>>,
 }
 
 impl Slots {
@@ -76,6 +79,18 @@ impl Slots {
         }
         slots.claimed.truncate(wanted);
         slots
+    }
+
+    /// Takes the latest task for ours. It is, right after a request that had the server to itself.
+    pub async fn adopt_latest(&self, server: &Endpoint) {
+        let slots = server.http.peek(server.url_with_model("/slots")).await;
+        let slots = slots.as_array().map_or(&[][..], Vec::as_slice);
+        let latest = slots
+            .iter()
+            .filter(|slot| slot["is_processing"] != true)
+            .filter_map(|slot| slot["id_task"].as_u64())
+            .max();
+        self.unmarked.borrow_mut().extend(latest);
     }
 
     pub async fn clear_own(&self, server: &Endpoint) {
@@ -108,7 +123,11 @@ impl Slots {
             match slot["id_task"].as_u64() {
                 _ if slot["is_processing"] == true => Holder::Another,
                 None => Holder::Nobody,
-                Some(_) if is_marked || self.is_launched => Holder::Us,
+                Some(task)
+                    if is_marked || self.is_launched || self.unmarked.borrow().contains(&task) =>
+                {
+                    Holder::Us
+                }
                 Some(_) => Holder::Another,
             }
         };
@@ -149,6 +168,9 @@ impl Slots {
             // The next visit could not tell that these are ours.
             if self.total > 1 && self.holders(server).await.is_none() {
                 self.clear(server, &self.claimed, bookmark).await;
+            }
+            if !self.unmarked.borrow().is_empty() {
+                self.clear_own(server).await;
             }
         };
         let _ = timeout(PATIENCE, tidy).await;

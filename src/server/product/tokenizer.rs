@@ -54,12 +54,12 @@ pub async fn detokenize(server: &Endpoint, tokens: &[u32]) -> Result<String, Fai
 /// llama.cpp applies its template in one call, and tokenizes in another.
 async fn in_two_calls(server: &Endpoint, request: &Request) -> Result<Rendered, Failure> {
     let to = &server.recipient;
-    let text = match to.settings.api {
-        Api::Chat => {
+    let text = match to.api(request) {
+        Api::Completion => plain_text(request),
+        _ => {
             let body = to.with_extra_body(prompt_fields(to, request));
             server.http.post::<Templated>("/apply-template", &body).await?.prompt
         }
-        Api::Completion => plain_text(request),
     };
     let mut body = to.model_field();
     body.extend(object(json!({"content": text, "add_special": true})));

@@ -1,5 +1,7 @@
 //! vLLM. TensorRT-LLM has the same `/version`.
 
+use prometheus_parse::Scrape;
+
 use super::listing;
 use super::meters::Names;
 use crate::record::Identity;
@@ -13,6 +15,7 @@ pub const METERS: Names = Names {
     running: "vllm:num_requests_running",
     prompt_tokens: "vllm:prompt_tokens_total",
     cached_tokens: ["vllm:prompt_tokens_cached_total", "vllm:prefix_cache_hits_total"],
+    cached_appears_late: false,
     prefill_seconds: "vllm:request_prefill_time_seconds_sum",
     decode_seconds: "vllm:request_decode_time_seconds_sum",
     queue_seconds: "vllm:request_queue_time_seconds_sum",
@@ -36,5 +39,21 @@ pub fn salt(body: &mut Body, request: &Request) {
 
 pub async fn describe(server: &Endpoint) -> Identity {
     let version = server.peek("/version").await;
-    Identity { build: string(&version["version"]), ..listing::describe(server).await }
+    Identity {
+        build: string(&version["version"]),
+        block: block_size(server).await,
+        ..listing::describe(server).await
+    }
+}
+
+/// A hybrid model's blocks can have thousands of tokens.
+async fn block_size(server: &Endpoint) -> Option<u64> {
+    let metrics = server.http.peek_text(server.http.url("/metrics")).await?;
+    let line = metrics.lines().find(|line| line.starts_with("vllm:cache_config_info"))?;
+    let labels = Scrape::parse([Ok(line.to_owned())].into_iter()).ok()?.samples.pop()?.labels;
+    labels
+        .get("block_size")?
+        .parse()
+        .ok()
+        .filter(|_| labels.get("enable_prefix_caching") != Some("False"))
 }

@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use crate::record::{Dialect, Requests};
+use crate::record::{Api, Dialect, Requests};
+use crate::server::request::Request;
 
 /// Whom a request is written for.
 #[derive(Clone)]
@@ -12,17 +13,45 @@ pub struct Recipient {
     pub settings: Requests,
     /// Optional fields that it has refused.
     pub refused_fields: Vec<String>,
+    /// Some hosted models refuse a lower limit on the reply.
+    pub least_reply: u64,
+    /// Its base URL does not end in `/v1`.
+    pub lacks_v1: bool,
 }
 
 /// A request in a server's own words.
 pub struct Body {
-    pub path: &'static str,
+    pub path: String,
     pub required: Map<String, Value>,
     /// Fields that a strict server may refuse.
     pub optional: Map<String, Value>,
 }
 
 impl Recipient {
+    pub fn new(dialect: Dialect, model: Option<String>, settings: Requests) -> Self {
+        Self {
+            dialect,
+            model,
+            settings,
+            refused_fields: Vec::new(),
+            least_reply: 0,
+            lacks_v1: false,
+        }
+    }
+
+    /// Another client's request goes over the API that it was written for.
+    pub fn api(&self, request: &Request) -> Api {
+        request.captured.as_ref().map_or(self.settings.api, |captured| captured.api)
+    }
+
+    pub fn path(&self, api: Api) -> String {
+        format!("{}{}", if self.lacks_v1 { "" } else { "/v1" }, api.path())
+    }
+
+    pub fn reply_limit(&self, request: &Request) -> u64 {
+        request.max_tokens.max(self.least_reply)
+    }
+
     pub fn model_field(&self) -> Map<String, Value> {
         self.model.iter().map(|model| ("model".into(), model.as_str().into())).collect()
     }
@@ -42,18 +71,27 @@ impl Recipient {
         Value::Object(body)
     }
 
-    /// The longest reply that is allowed where `max_tokens` are asked for.
-    pub fn allowed_tokens(&self, max_tokens: u64) -> u64 {
-        let extra = Value::from(self.settings.extra_body.clone());
-        let places =
-            ["/max_tokens", "/max_completion_tokens", "/n_predict", "/options/num_predict"];
-        // A null or a negative number lifts the limit.
-        let given = places.iter().find_map(|place| extra.pointer(place));
-        given.map_or(max_tokens, |limit| {
-            limit.as_u64().unwrap_or(u32::MAX.into()).min(u32::MAX.into())
-        })
+    /// The longest reply that is allowed, once `--extra-body` has had its say.
+    pub fn allowed_tokens(&self, request: &Request) -> u64 {
+        reply_limit_in(&self.settings.extra_body.clone().into())
+            .unwrap_or(self.reply_limit(request))
     }
 }
+
+/// A null or a negative number lifts the limit.
+pub fn reply_limit_in(body: &Value) -> Option<u64> {
+    let places = [
+        "/max_tokens",
+        "/max_completion_tokens",
+        "/max_output_tokens",
+        "/n_predict",
+        "/options/num_predict",
+    ];
+    let given = places.iter().find_map(|place| body.pointer(place))?;
+    Some(given.as_u64().unwrap_or(NO_LIMIT).min(NO_LIMIT))
+}
+
+pub const NO_LIMIT: u64 = u32::MAX as u64;
 
 /// Objects merge, so that one of Ollama's `options` can be set without losing the rest. Null removes.
 fn merge(body: &mut Map<String, Value>, extra: &Map<String, Value>) {

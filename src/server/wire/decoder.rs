@@ -1,9 +1,11 @@
 //! Makes one reply of a stream's bytes and the times at which they came.
 
+use serde_json::Value;
+
 use super::framing::{Frame, Framer};
 use super::reading::SoFar;
-use super::{extras, ollama, openai};
-use crate::record::{ClientClock, Dialect, Failure, FailureKind, HUNG_UP, Reply};
+use super::{extras, messages, ollama, openai, responses};
+use crate::record::{ClientClock, Failure, FailureKind, HUNG_UP, Reply};
 use crate::server::output::Output;
 use crate::server::{json, refusal};
 
@@ -12,7 +14,6 @@ const BASE_BYTES: u64 = 32 << 20;
 const BYTES_PER_TOKEN: u64 = 16 << 10;
 
 pub struct Decoder<'a> {
-    dialect: Dialect,
     max_tokens: u64,
     /// Makes a server's text fit to keep.
     clean: &'a (dyn Fn(&str) -> String + Sync),
@@ -24,13 +25,9 @@ pub struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(
-        dialect: Dialect,
-        max_tokens: u64,
-        clean: &'a (dyn Fn(&str) -> String + Sync),
-    ) -> Self {
+    pub fn new(max_tokens: u64, clean: &'a (dyn Fn(&str) -> String + Sync)) -> Self {
         let (framer, stray, so_far) = Default::default();
-        Self { dialect, max_tokens, clean, framer, bytes: 0, stray, so_far }
+        Self { max_tokens, clean, framer, bytes: 0, stray, so_far }
     }
 
     /// `seconds` counts from when the request was sent.
@@ -63,17 +60,19 @@ impl<'a> Decoder<'a> {
         complete(self, headers_s)
     }
 
+    fn refusal(&self, error: &str) -> Failure {
+        let failure = refusal::classify(None, error, self.clean);
+        Failure { is_refusal: failure.is_refusal && self.so_far.work_done() == (0, 0), ..failure }
+    }
+
     fn take(&mut self, frame: Frame) -> Result<(), Failure> {
         let so_far = &mut self.so_far;
         match frame {
             Frame::Data(data) if data.trim() == "[DONE]" => so_far.ended = true,
             Frame::Data(data) => match json::parse(&data) {
-                Some(event) if !event["error"].is_null() || event["object"] == "error" => {
-                    return Err(refusal::classify(None, &data, self.clean));
-                }
-                Some(event) if self.dialect == Dialect::Ollama => ollama::read(&event, so_far),
+                Some(event) if is_an_error(&event) => return Err(self.refusal(&data)),
                 Some(event) => {
-                    openai::read(&event, so_far);
+                    reader_of(&event)(&event, so_far);
                     extras::read(&event, so_far);
                 }
                 // Skipping it would lose tokens unseen.
@@ -83,7 +82,7 @@ impl<'a> Decoder<'a> {
                     return Err(Failure::new(FailureKind::Disconnected, message));
                 }
             },
-            Frame::Error(error) => return Err(refusal::classify(None, &error, self.clean)),
+            Frame::Error(error) => return Err(self.refusal(&error)),
             Frame::Comment(comment) => extras::read_comment(&comment, so_far),
             Frame::Stray(line) if self.stray.len() < 1024 => self.stray.push_str(&line),
             Frame::Stray(_) => {}
@@ -92,9 +91,27 @@ impl<'a> Decoder<'a> {
     }
 }
 
+fn is_an_error(event: &Value) -> bool {
+    !event["error"].is_null()
+        || event["object"] == "error"
+        || event["type"] == "error"
+        || !event["response"]["error"].is_null()
+}
+
+/// By the event's own shape, since a relay does not choose the API.
+fn reader_of(event: &Value) -> fn(&Value, &mut SoFar) {
+    match event["type"].as_str().unwrap_or_default() {
+        _ if event["choices"].is_array() => openai::read,
+        kind if kind.starts_with("response.") || event["object"] == "response" => responses::read,
+        kind if kind.starts_with("message") || kind.starts_with("content_block") => messages::read,
+        _ if event["done"].is_boolean() || event["message"].is_object() => ollama::read,
+        _ => openai::read,
+    }
+}
+
 fn complete(decoder: Decoder, headers_s: f64) -> Result<(Reply, Output), Failure> {
-    let Decoder { so_far, stray, clean, .. } = decoder;
-    let SoFar { mut reply, output, computed_tokens, .. } = so_far;
+    let Decoder { so_far, stray, clean, max_tokens, .. } = decoder;
+    let SoFar { mut reply, mut output, computed_tokens, .. } = so_far;
     match reply.finish_reason.as_deref() {
         None if !stray.is_empty() => {
             return Err(Failure::other(format!(
@@ -130,10 +147,15 @@ fn complete(decoder: Decoder, headers_s: f64) -> Result<(Reply, Output), Failure
         reply.cached_tokens =
             reply.cached_tokens.or(reply.prompt_tokens.and_then(|all| all.checked_sub(computed)));
     }
+    // Some servers say `stop` whatever ended the reply.
+    if reply.output_tokens >= Some(max_tokens) {
+        reply.finish_reason = Some("length".into());
+    }
+    let hidden = output.set_hidden_reasoning_aside();
     // The token that ends a reply is counted but has no text.
     let ended_itself =
         |&tokens: &u64| !reply.hit_length_limit() && tokens == output.chunks() as u64 + 1;
-    let hidden = if output.reasoned() { 0 } else { output.reasoning_tokens };
+
     let shown = reply.output_tokens.map(|tokens| tokens.saturating_sub(hidden));
     let mut clock = output.clock(shown.map(|tokens| tokens - u64::from(ended_itself(&tokens))));
     clock.late_start |= hidden > 0;

@@ -8,7 +8,7 @@ use crate::record::Drafts;
 use crate::server::json::seconds;
 
 pub fn read(event: &Value, so_far: &mut SoFar) {
-    [llama_cpp, vllm, sglang].iter().for_each(|read| read(event, so_far));
+    [llama_cpp, vllm, sglang, tabby_api].iter().for_each(|read| read(event, so_far));
 }
 
 fn llama_cpp(event: &Value, so_far: &mut SoFar) {
@@ -57,6 +57,12 @@ fn sglang(event: &Value, so_far: &mut SoFar) {
     if let Some((proposed, accepted)) = proposed.zip(accepted) {
         so_far.reply.drafts = Some(Drafts { proposed, accepted, steps: count("spec_verify_ct") });
     }
+}
+
+fn tabby_api(event: &Value, so_far: &mut SoFar) {
+    let (usage, clock) = (&event["usage"], &mut so_far.reply.server);
+    clock.prefill_s = seconds(&usage["prompt_time"], 1.0).or(clock.prefill_s);
+    clock.decode_s = seconds(&usage["completion_time"], 1.0).or(clock.decode_s);
 }
 
 /// mlx-lm reports its prefill as `: keepalive 513/514`.

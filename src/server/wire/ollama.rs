@@ -19,7 +19,7 @@ pub fn write(to: &Recipient, request: &Request) -> Body {
         .flatten()
         .for_each(make_native);
     let mut options = json!({
-        "num_predict": request.max_tokens,
+        "num_predict": to.reply_limit(request),
         "temperature": request.temperature,
         "seed": to.settings.seed,
     });
@@ -30,14 +30,13 @@ pub fn write(to: &Recipient, request: &Request) -> Body {
     required.extend(object(
         json!({"stream": true, "truncate": false, "shift": false, "options": options}),
     ));
-    let path = match to.settings.api {
-        Api::Chat => "/api/chat",
-        Api::Completion => {
-            required.insert("raw".into(), true.into());
-            "/api/generate"
-        }
-    };
-    Body { path, required, optional: Default::default() }
+    let is_raw = to.api(request) == Api::Completion;
+    required.extend(is_raw.then(|| ("raw".into(), true.into())));
+    Body {
+        path: if is_raw { "/api/generate" } else { "/api/chat" }.into(),
+        required,
+        optional: Default::default(),
+    }
 }
 
 /// The native API takes text and images apart, and a tool's arguments as an object.
@@ -71,7 +70,7 @@ fn inline_image(part: &Value) -> Option<&str> {
 
 pub fn read(event: &Value, so_far: &mut SoFar) {
     so_far.output.said.reasoning_key = "thinking";
-    openai::read_tool_calls(&event["message"], &mut so_far.output);
+    openai::read_tool_calls(&event["message"], so_far);
     let text = |chat: &str, completion: &str| {
         event["message"][chat].as_str().or(event[completion].as_str()).unwrap_or_default()
     };
@@ -84,6 +83,7 @@ pub fn read(event: &Value, so_far: &mut SoFar) {
     reply.finish_reason = string(&event["done_reason"]).or(Some("stop".into()));
     // This includes cached tokens, although its duration covers only the computed ones.
     reply.prompt_tokens = event["prompt_eval_count"].as_u64();
+    reply.cached_tokens = event["prompt_eval_cached_count"].as_u64();
     reply.output_tokens = event["eval_count"].as_u64();
     let duration = |name: &str| seconds(&event[name], 1e9);
     let (prefill, decode) = (duration("prompt_eval_duration"), duration("eval_duration"));

@@ -5,20 +5,23 @@ use serde_json::{Value, json};
 use super::body::{Body, Recipient};
 use super::prompt::prompt_fields;
 use super::reading::SoFar;
-use crate::record::Api;
+
+use crate::record::value_text;
 use crate::server::json::{object, string};
+use crate::server::message::flatten;
 use crate::server::output::Output;
 use crate::server::request::Request;
 
 const TOP_CHOICES: u64 = 10;
-/// More than any reply has; it keeps a wild index from taking memory.
-const MOST_TOOL_CALLS: u64 = 64;
+/// Keys of a delta that are read, or that hold no output.
+const KNOWN_KEYS: [&str; 6] =
+    ["role", "content", "reasoning", "reasoning_content", "tool_calls", "index"];
 
 pub fn write(to: &Recipient, request: &Request) -> Body {
     let mut required = prompt_fields(to, request);
     let length_field =
         if to.refused("max_tokens") { "max_completion_tokens" } else { "max_tokens" };
-    required.extend(object(json!({length_field: request.max_tokens, "stream": true})));
+    required.extend(object(json!({length_field: to.reply_limit(request), "stream": true})));
     let mut optional = object(json!({
             "stream_options": {"include_usage": true},
         "temperature": request.temperature,
@@ -34,11 +37,7 @@ pub fn write(to: &Recipient, request: &Request) -> Body {
     if request.wants_probabilities {
         optional.extend(object(json!({"logprobs": true, "top_logprobs": TOP_CHOICES})));
     }
-    let path = match to.settings.api {
-        Api::Chat => "/v1/chat/completions",
-        Api::Completion => "/v1/completions",
-    };
-    Body { path, required, optional }
+    Body { path: to.path(to.api(request)), required, optional }
 }
 
 pub fn left_out(request: &Request) -> Option<&'static str> {
@@ -51,47 +50,78 @@ pub fn read(event: &Value, so_far: &mut SoFar) {
     // A server that ignores `stream` sends one whole message.
     let delta = choice.get("delta").unwrap_or(&choice["message"]);
     let first = |places: [&Value; 2]| places.into_iter().find_map(string).unwrap_or_default();
-    let reasoning = first([&delta["reasoning_content"], &delta["reasoning"]]);
+    let (mut reasoning, mut content) = (
+        first([&delta["reasoning_content"], &delta["reasoning"]]),
+        first([&delta["content"], &choice["text"]]),
+    );
+    // Mistral sends a list of parts.
+    for part in delta["content"].as_array().into_iter().flatten() {
+        content += part["text"].as_str().unwrap_or_default();
+        flatten(&part["thinking"], &mut reasoning);
+    }
     if !reasoning.is_empty() {
         so_far.output.said.reasoning_key =
-            if delta["reasoning_content"].is_string() { "reasoning_content" } else { "reasoning" };
+            if delta["reasoning"].is_string() && !delta["reasoning_content"].is_string() {
+                "reasoning"
+            } else {
+                "reasoning_content"
+            };
     }
-    read_tool_calls(delta, &mut so_far.output);
+    let chunks_before = so_far.output.chunks();
+    read_tool_calls(delta, so_far);
     read_probabilities(&choice["logprobs"]["content"], &mut so_far.output);
-    so_far.output.push(so_far.seconds, &reasoning, &first([&delta["content"], &choice["text"]]));
-    let (reply, usage) = (&mut so_far.reply, &event["usage"]);
+    so_far.output.push(so_far.seconds, &reasoning, &content);
+    note_unknown(choice, delta, so_far.output.chunks() == chunks_before, so_far);
+    so_far.count(&event["usage"], ["prompt_tokens", "completion_tokens"]);
+    let reply = &mut so_far.reply;
     so_far.output.model = so_far.output.model.take().or_else(|| string(&event["model"]));
-    so_far.output.reasoning_tokens = usage["completion_tokens_details"]["reasoning_tokens"]
-        .as_u64()
-        .unwrap_or(so_far.output.reasoning_tokens);
     reply.finish_reason = string(&choice["finish_reason"]).or(reply.finish_reason.take());
-    reply.prompt_tokens = usage["prompt_tokens"].as_u64().or(reply.prompt_tokens);
-    reply.output_tokens = usage["completion_tokens"].as_u64().or(reply.output_tokens);
-    reply.cached_tokens =
-        usage["prompt_tokens_details"]["cached_tokens"].as_u64().or(reply.cached_tokens);
     if reply.fingerprint.is_none() {
         reply.fingerprint = string(&event["system_fingerprint"]);
     }
 }
 
+/// Output under a key that we do not know took its time too, which the rest must not be credited with.
+fn note_unknown(choice: &Value, delta: &Value, had_no_text: bool, so_far: &mut SoFar) {
+    let is_filled = |value: &Value| {
+        string(value).is_some()
+            || value.get(0).is_some()
+            || value.as_object().is_some_and(|it| !it.is_empty())
+    };
+    let is_unknown = |(key, value): &(&String, &Value)| {
+        (!KNOWN_KEYS.contains(&key.as_str()) || (*key == "content" && value.is_array()))
+            && is_filled(value)
+    };
+    let unknown: Vec<_> = delta
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(is_unknown)
+        .map(|(_, value)| value.clone())
+        .collect();
+    // A label is the same in each event, from the first on.
+    let is_a_label = unknown == so_far.last_unknown
+        || (so_far.last_unknown.is_empty() && delta["role"].is_string());
+    if had_no_text && !unknown.is_empty() && !is_a_label && choice["finish_reason"].is_null() {
+        so_far.output.push_unread(so_far.seconds);
+    }
+    so_far.last_unknown = unknown;
+}
+
 /// Ollama sends each call whole, with its arguments as an object.
-pub fn read_tool_calls(delta: &Value, output: &mut Output) {
+pub fn read_tool_calls(delta: &Value, so_far: &mut SoFar) {
     for part in delta["tool_calls"].as_array().into_iter().flatten() {
-        let index = part["index"]
-            .as_u64()
-            .unwrap_or(output.said.tool_calls.len() as u64)
-            .min(MOST_TOOL_CALLS) as usize;
-        if index >= output.said.tool_calls.len() {
-            output.said.tool_calls.resize_with(index + 1, Default::default);
-        }
-        let (call, function) = (&mut output.said.tool_calls[index], &part["function"]);
-        call.id = string(&part["id"]).unwrap_or(std::mem::take(&mut call.id));
-        call.name = string(&function["name"]).unwrap_or(std::mem::take(&mut call.name));
-        match &function["arguments"] {
-            Value::String(piece) => call.arguments.push_str(piece),
-            whole @ Value::Object(_) => call.arguments = whole.to_string(),
-            _ => {}
-        }
+        let function = &part["function"];
+        let arguments = Some(&function["arguments"])
+            .filter(|it| !it.is_null())
+            .map(value_text)
+            .unwrap_or_default();
+        let [id, name] = [&part["id"], &function["name"]].map(|it| it.as_str().unwrap_or_default());
+        so_far.output.push_call(
+            so_far.seconds,
+            part["index"].as_u64().map(|index| index as usize),
+            [id, name, &arguments],
+        );
     }
 }
 

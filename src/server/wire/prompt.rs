@@ -1,20 +1,67 @@
-//! A request's prompt as the fields of a chat or a completion, for generating and for tokenizing.
+//! A request's prompt as the fields of its API, for generating and for tokenizing.
 
 use serde_json::{Map, Value, json};
 
 use super::body::Recipient;
+use super::captured;
 use crate::record::Api;
 use crate::server::message::{Message, Said, Tool, ToolCall};
-use crate::server::request::Request;
+use crate::server::request::{Captured, Request};
 
+/// How one API spells a conversation.
+pub struct Spelling {
+    pub api: Api,
+    pub message: fn(&Message) -> Vec<Value>,
+    /// From a name, a description and the arguments' schema.
+    pub tool: fn(&str, &str, Value) -> Value,
+    pub must_call_a_tool: fn() -> Value,
+}
+
+impl Spelling {
+    pub fn fields(&self, to: &Recipient, request: &Request) -> Map<String, Value> {
+        let mut fields = match &request.captured {
+            Some(captured) => captured::fields(captured, request, self.tool),
+            None => {
+                let tool =
+                    |it: &Tool| (self.tool)(it.name, it.description, Tool::schema_of(it.arguments));
+                let tools = (!request.tools.is_empty())
+                    .then(|| ("tools", request.tools.iter().map(tool).collect()));
+                let choice =
+                    request.must_call_a_tool.then(|| ("tool_choice", (self.must_call_a_tool)()));
+                let messages = (
+                    Captured::messages_key(self.api),
+                    request.messages.iter().flat_map(self.message).collect(),
+                );
+                tools
+                    .into_iter()
+                    .chain(choice)
+                    .chain([messages])
+                    .map(|(name, value)| (name.into(), value))
+                    .collect()
+            }
+        };
+        fields.extend(to.model_field());
+        fields
+    }
+}
+
+const CHAT: Spelling = Spelling {
+    api: Api::Chat,
+    message: |it| vec![message(it)],
+    tool: |name, description, parameters| json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}),
+    must_call_a_tool: || "required".into(),
+};
+
+/// As a completion if that is the API, and otherwise as a chat.
 pub fn prompt_fields(to: &Recipient, request: &Request) -> Map<String, Value> {
-    let mut fields = tool_fields(request);
-    fields.extend(to.model_field());
-    match to.settings.api {
-        Api::Chat => fields.insert("messages".into(), messages(request).into()),
-        Api::Completion => fields.insert("prompt".into(), plain_text(request).into()),
-    };
-    fields
+    match to.api(request) {
+        Api::Completion => to
+            .model_field()
+            .into_iter()
+            .chain([("prompt".into(), plain_text(request).into())])
+            .collect(),
+        _ => CHAT.fields(to, request),
+    }
 }
 
 /// What `--api completion` sends.
@@ -22,21 +69,9 @@ pub fn plain_text(request: &Request) -> String {
     request.messages.iter().map(|message| message.plain().rest).collect::<Vec<_>>().join("\n\n")
 }
 
-fn messages(request: &Request) -> Vec<Value> {
-    let mut messages: Vec<_> = request.messages.iter().map(message).collect();
-    // Not a part of its own: some templates render only a message's first part.
-    let first_text = messages.iter_mut().find_map(|message| match message.get_mut("content")? {
-        Value::Array(parts) => parts.iter_mut().find_map(|part| part.get_mut("text")),
-        text => Some(text).filter(|text| text.is_string()),
-    });
-    if let (Some(captured), Some(Value::String(text))) = (&request.captured, first_text) {
-        text.insert_str(0, &format!("Run {:08x}.\n\n", captured.nonce));
-    }
-    messages
-}
-
 fn message(message: &Message) -> Value {
     match message {
+        Message::System(text) => json!({"role": "system", "content": text}),
         Message::User(text) => json!({"role": "user", "content": text}),
         Message::Assistant(said) => reply(said),
         Message::ToolResult { call_id, text } => {
@@ -59,39 +94,4 @@ fn reply(said: &Said) -> Value {
         message["tool_calls"] = said.tool_calls.iter().map(call).collect();
     }
     message
-}
-
-fn tool_fields(request: &Request) -> Map<String, Value> {
-    let Some(captured) = &request.captured else {
-        let tools = Some(&request.tools).filter(|tools| !tools.is_empty());
-        let tools = tools.map(|tools| ("tools".into(), tools.iter().map(tool).collect()));
-        let choice = request.must_call_a_tool.then(|| ("tool_choice".into(), "required".into()));
-        return tools.into_iter().chain(choice).collect();
-    };
-    let mut fields = captured.fields.clone();
-    // Some templates put the tools first, so the nonce leads those too.
-    let tools = fields.get_mut("tools").and_then(Value::as_array_mut);
-    if let Some(tools) = tools.filter(|tools| !tools.is_empty()) {
-        let name = format!("run_{:08x}", captured.nonce);
-        tools.insert(0, function(&name, &name, json!({"type": "object", "properties": {}})));
-    }
-    fields
-}
-
-fn tool(tool: &Tool) -> Value {
-    let arguments = tool.arguments.iter();
-    let properties =
-        arguments.clone().map(|&(name, words)| (name, json!({"type": "string", "enum": words})));
-    let parameters = json!({
-        "type": "object",
-        "properties": Value::from_iter(properties),
-        "required": Value::from_iter(arguments.map(|&(name, _)| name)),
-        "additionalProperties": false,
-    });
-    function(tool.name, tool.description, parameters)
-}
-
-fn function(name: &str, description: &str, parameters: Value) -> Value {
-    let function = json!({"name": name, "description": description, "parameters": parameters});
-    json!({"type": "function", "function": function})
 }

@@ -3,14 +3,14 @@
 use serde_json::{Value, json};
 
 use super::{Decoder, Recipient, left_out, write};
-use crate::record::{Dialect, Failure, FailureKind, Reply};
+use crate::record::{Api, Dialect, Failure, FailureKind, Reply};
 use crate::server::message::{Message, Said, ToolCall};
 use crate::server::output::Output;
 use crate::server::request::Request;
 
 /// An event every tenth of a second.
 fn decode(dialect: Dialect, events: &[Value]) -> Result<(Reply, Output), Failure> {
-    let mut decoder = Decoder::new(dialect, 8, &str::to_owned);
+    let mut decoder = Decoder::new(8, &str::to_owned);
     for (tenths, event) in (1..).zip(events) {
         let line = match dialect {
             Dialect::Ollama => format!("{event}\n"),
@@ -27,12 +27,16 @@ fn three_words_then(last: Value) -> Vec<Value> {
     vec![word("one"), word(" two"), word(" three"), end, last]
 }
 
-fn body(dialect: Dialect, request: &Request, extra_body: Value) -> Value {
+fn recipient(dialect: Dialect, extra_body: Value) -> Recipient {
     let settings = json!({
         "api": "chat", "temperature": 0.7, "seed": 1, "extra_body": extra_body, "header_names": [],
     });
     let settings = serde_json::from_value(settings).unwrap();
-    let to = Recipient { dialect, model: None, settings, refused_fields: vec!["seed".into()] };
+    Recipient { refused_fields: vec!["seed".into()], ..Recipient::new(dialect, None, settings) }
+}
+
+fn body(dialect: Dialect, request: &Request, extra_body: Value) -> Value {
+    let to = recipient(dialect, extra_body);
     to.seal(write(&to, request))
 }
 
@@ -44,6 +48,23 @@ fn each_way_of_counting_gives_the_whole_prompt_and_its_cached_part() {
         (json!({"usage": details}), (Some(100), Some(90))),
         (json!({"timings": {"prompt_n": 10, "cache_n": 90}}), (Some(100), Some(90))),
         (json!({"usage": usage, "timings": {"prompt_n": 10}}), (Some(100), Some(90))),
+        (json!({"usage": {"prompt_tokens": 100, "cached_tokens": 90}}), (Some(100), Some(90))),
+        (
+            json!({"usage": {"prompt_tokens": 100, "prompt_cache_hit_tokens": 90}}),
+            (Some(100), Some(90)),
+        ),
+        (
+            json!({"done": true, "prompt_eval_count": 100, "prompt_eval_cached_count": 90}),
+            (Some(100), Some(90)),
+        ),
+        (
+            json!({"type": "message_delta", "usage": {"input_tokens": 4, "cache_creation_input_tokens": 6, "cache_read_input_tokens": 90}}),
+            (Some(100), Some(90)),
+        ),
+        (
+            json!({"type": "response.completed", "response": {"status": "completed", "usage": {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 90}}}}),
+            (Some(100), Some(90)),
+        ),
         (json!({"usage": usage}), (Some(100), None)),
         (json!({"usage": {"prompt_tokens": 0, "completion_tokens": 0}}), (None, None)),
     ] {
@@ -101,6 +122,7 @@ fn a_reply_goes_back_in_each_wires_own_form() {
         reasoning: "hm".into(),
         reasoning_key: "reasoning",
         tool_calls: vec![call],
+        ..Said::default()
     };
     let request = Request { messages: vec![Message::Assistant(said)], ..Request::default() };
     let sent = |dialect, pointer| {
@@ -130,11 +152,60 @@ fn a_capture_keeps_its_fields_under_a_nonce_that_leads_its_text_and_its_tools() 
         "model": "theirs", "top_p": 0.5, "tools": [{"function": {"name": "f"}}],
         "messages": [{"role": "user", "content": parts}],
     });
-    let request = Request::from_capture(serde_json::from_value(captured).unwrap(), 0xab);
+    let request =
+        Request::from_capture(Api::Chat, serde_json::from_value(captured).unwrap(), Some(0xab));
     let sent = body(Dialect::Openai, &request, json!({}));
     assert_eq!(sent["messages"][0]["content"][1]["text"], "Run 000000ab.\n\nHi");
     assert_eq!(sent["tools"][0]["function"]["name"], "run_000000ab");
     assert_eq!((sent.get("model"), &sent["top_p"]), (None, &json!(0.5)));
-    assert!(left_out(Dialect::Openai, &request).is_none());
-    assert!(left_out(Dialect::Ollama, &request).is_some());
+    assert!(left_out(&recipient(Dialect::Openai, json!({})), &request).is_none());
+    assert!(left_out(&recipient(Dialect::Ollama, json!({})), &request).is_some());
+}
+
+#[test]
+fn reasoning_goes_back_with_its_seal_in_the_agents_protocols() {
+    let piece = |delta| json!({"type": "content_block_delta", "delta": delta});
+    let of_messages = [
+        piece(json!({"type": "thinking_delta", "thinking": "hm"})),
+        piece(json!({"type": "signature_delta", "signature": "s"})),
+        piece(json!({"type": "text_delta", "text": "4"})),
+        json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}}),
+    ];
+    let item = json!({"type": "reasoning", "id": "r", "encrypted_content": "s"});
+    let of_responses = [
+        json!({"type": "response.reasoning_text.delta", "delta": "hm"}),
+        json!({"type": "response.output_item.done", "item": item}),
+        json!({"type": "response.output_text.delta", "delta": "4"}),
+        json!({"type": "response.completed", "response": {"status": "completed"}}),
+    ];
+    let thinking = json!({"type": "thinking", "thinking": "hm", "signature": "s"});
+    for (api, events, place, sent_back) in [
+        (Api::Messages, of_messages, "/messages/0/content/0", thinking),
+        (Api::Responses, of_responses, "/input/0", item),
+    ] {
+        let (reply, output) = decode(Dialect::Openai, &events).unwrap();
+        assert_eq!(
+            (reply.client.first_token_s, reply.client.first_answer_s, output.answer()),
+            (Some(0.1), Some(0.3), "4")
+        );
+        let mut to = recipient(Dialect::Openai, json!({}));
+        to.settings.api = api;
+        let request = Request { messages: vec![output.as_message()], ..Request::default() };
+        assert_eq!(to.seal(write(&to, &request)).pointer(place), Some(&sent_back));
+    }
+}
+
+#[test]
+fn errors_give_their_innermost_words_and_a_dead_runner_is_a_crash() {
+    let provider = json!({"error": {"message": "The model is tired."}}).to_string();
+    let failure = |event| decode(Dialect::Openai, &[event]).unwrap_err();
+    let wrapped = failure(
+        json!({"error": {"message": "Provider returned error", "metadata": {"raw": provider}}}),
+    );
+    assert!(wrapped.message.ends_with("The model is tired."));
+    assert_eq!(
+        failure(json!({"error": "llama-server process has terminated"})).kind,
+        FailureKind::Crashed
+    );
+    assert!(!failure(json!({"error": {"code": 500, "message": "Compute error."}})).is_refusal);
 }

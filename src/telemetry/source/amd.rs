@@ -35,6 +35,9 @@ impl Cards {
                 index,
                 name: text(&folder, "product_name"),
                 uuid: text(&folder, "unique_id"),
+                // The driver gives the northbridge's voltage for an APU alone.
+                is_integrated: entries(&folder.join("hwmon"))
+                    .any(|sensors| sensors.join("in1_input").exists()),
             },
             sensors: entries(&folder.join("hwmon")).min(),
             folder,
@@ -55,10 +58,17 @@ impl Card {
         let own = |name| amount(&text(&self.folder, name)?);
         let sensor = |name, unit: f64| Some(amount(&text(self.sensors.as_ref()?, name)?)? / unit);
         let instant_power_w = sensor("power1_input", 1e6);
+        let [vram, gtt] = ["mem_info_vram_used", "mem_info_gtt_used"]
+            .map(|name| own(name).map(|bytes| mib(bytes as u64)));
+        // An APU keeps its weights in host memory by design, so that is no spill.
+        let (memory_mib, spilled_mib) = match self.device.is_integrated {
+            true => (vram.zip(gtt).map(|(vram, gtt)| vram + gtt), None),
+            false => (vram, gtt),
+        };
         let state = GpuState {
             index: self.device.index,
-            memory_mib: own("mem_info_vram_used").map(|bytes| mib(bytes as u64)),
-            spilled_mib: own("mem_info_gtt_used").map(|bytes| mib(bytes as u64)),
+            memory_mib,
+            spilled_mib,
             utilization_percent: own("gpu_busy_percent"),
             // The edge, or on cards without that sensor the junction.
             temperature_c: sensor("temp1_input", 1e3).or_else(|| sensor("temp2_input", 1e3)),
@@ -98,6 +108,9 @@ mod tests {
             ("card2/device/hwmon/hwmon4/freq1_input", "2310000000"),
             ("card2/device/hwmon/hwmon4/power1_average", "212500000"),
             ("card10/device/vendor", AMD),
+            ("card10/device/hwmon/hwmon5/in1_input", "900"),
+            ("card10/device/mem_info_vram_used", "1048576"),
+            ("card10/device/mem_info_gtt_used", "9437184"),
             ("card10/device/hwmon/hwmon5/temp2_input", "41000"),
             ("card10/device/hwmon/hwmon5/power1_input", "9000000"),
         ] {
@@ -108,8 +121,10 @@ mod tests {
         let gpus = Cards::open(drm.path()).unwrap().read().gpus;
         assert_eq!(
             gpus.iter().map(|gpu| line(&gpu.state)).collect::<Vec<_>>(),
-            ["0, 3072 MiB, 97 %, 64, 2310 MHz, 212.50 W", "1, [N/A], [N/A], 41, [N/A], 9.00 W"]
+            ["0, 3072 MiB, 97 %, 64, 2310 MHz, 212.50 W", "1, 10 MiB, [N/A], 41, [N/A], 9.00 W"]
         );
-        assert_eq!(gpus[0].state.spilled_mib, Some(512.0));
+        assert_eq!([gpus[0].state.spilled_mib, gpus[1].state.spilled_mib], [Some(512.0), None]);
+        assert_eq!(crate::telemetry::reading::by_default(&gpus), [0]);
+        assert_eq!(crate::telemetry::reading::by_default(&gpus[1..]), [1]);
     }
 }

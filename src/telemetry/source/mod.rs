@@ -105,7 +105,11 @@ impl GpuSource {
             Vendor::Command(command) => command.read().await?,
         };
         let present: Vec<_> = poll.gpus.iter().map(|gpu| gpu.device.index).collect();
-        let chosen = choose(&present, wanted)?;
+        let chosen = if wanted.is_empty() {
+            super::reading::by_default(&poll.gpus)
+        } else {
+            choose(&present, wanted)?
+        };
         let gpus = poll.gpus.into_iter().filter(|gpu| chosen.contains(&gpu.device.index));
         Ok(Poll { gpus: gpus.collect(), ..poll })
     }

@@ -41,7 +41,15 @@ impl Gpus {
         let mut devices: Vec<_> = (0..nvml.device_count().map_err(explain)?)
             .filter_map(|index| Some((index, nvml.device_by_index(index).ok()?)))
             .map(|(index, gpu)| {
-                (Device { index, name: gpu.name().ok(), uuid: gpu.uuid().ok() }, gpu)
+                (
+                    Device {
+                        index,
+                        name: gpu.name().ok(),
+                        uuid: gpu.uuid().ok(),
+                        is_integrated: false,
+                    },
+                    gpu,
+                )
             })
             .collect();
         let present: Vec<_> = devices.iter().map(|(device, _)| device.index).collect();

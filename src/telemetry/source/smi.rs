@@ -72,7 +72,7 @@ impl Columns {
             throttle_reasons: reasons
                 .and_then(|mask| u64::from_str_radix(mask.strip_prefix("0x")?, 16).ok()),
         };
-        let device = Device { index, name: text("name"), uuid: text("uuid") };
+        let device = Device { index, name: text("name"), uuid: text("uuid"), is_integrated: false };
         Some((Gpu { device, state, counter_j: None }, text("driver_version")))
     }
 }

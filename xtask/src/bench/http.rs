@@ -8,15 +8,17 @@ use std::thread;
 /// A POST if there is a body. Gives the whole response, head included.
 pub fn exchange(port: u16, path: &str, body: &[u8]) -> io::Result<String> {
     let mut socket = TcpStream::connect(("127.0.0.1", port))?;
+    socket.write_all(&request(path, body))?;
+    io::read_to_string(socket)
+}
+
+pub fn request(path: &str, body: &[u8]) -> Vec<u8> {
     let method = if body.is_empty() { "GET" } else { "POST" };
     let head = format!(
         "{method} {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Type: \
          application/json\r\n"
     );
-    socket.write_all(
-        &[format!("{head}Content-Length: {}\r\n\r\n", body.len()).as_bytes(), body].concat(),
-    )?;
-    io::read_to_string(socket)
+    [format!("{head}Content-Length: {}\r\n\r\n", body.len()).as_bytes(), body].concat()
 }
 
 /// Serves until the process ends, a thread a request. `answer` gets the path and the body, and
@@ -32,7 +34,7 @@ pub fn serve(
             thread::spawn(move || {
                 let (path, body) = read_request(&socket)?;
                 socket.set_nodelay(true)?;
-                socket.write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n")?;
+                socket.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n")?;
                 answer(&path, body, &mut socket)
             });
         }

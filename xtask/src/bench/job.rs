@@ -14,7 +14,7 @@ use super::{Bench, http, instant, number, row, worst};
 const JOB: &str = "--targets 32768,65536,128000 --samples 3 --output-tokens 128 --no-recall";
 pub const WINDOW: u32 = 131_072;
 /// The test model has this one's vocabulary, which the peers need to download.
-pub const TOKENIZER: &str = "openai-community/gpt2";
+const TOKENIZER: &str = "openai-community/gpt2";
 
 /// What one tool cost, on a server of its own.
 pub struct Cost {

@@ -5,6 +5,7 @@ mod http;
 mod instant;
 mod job;
 mod llama;
+mod relay;
 mod scale;
 mod stress;
 pub mod timed;
@@ -41,6 +42,8 @@ const PARTS: &[(&str, Part)] = &[
     ("clawperf", stress::against_clawperf),
     ("grid", stress::grid),
     ("crowd", stress::crowd),
+    ("relay", relay::delay),
+    ("relay-memory", relay::memory),
 ];
 
 /// Runs the named parts, or all of them.

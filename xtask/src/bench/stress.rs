@@ -59,7 +59,7 @@ pub fn known_capacities(bench: &Bench) -> Result<()> {
 
 pub fn against_clawperf(bench: &Bench) -> Result<()> {
     let clawperf = xtask::python_tool("clawperf", "0.6.1")?.join("clawperf");
-    let tokenizer = job::TOKENIZER;
+    let tokenizer = xtask::gpt2_tokenizer()?.display().to_string();
     let start = || Llama::with_flags(NEWEST_LLAMA, Model::Dense, "-c 122880 -np 5 --cache-ram 0");
     let server = start()?;
     let (found, ours) = capacity(

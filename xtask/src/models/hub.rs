@@ -32,6 +32,13 @@ pub fn reasoning_template() -> Result<PathBuf> {
     Ok(cache::folder("SmolLM3-template", fetch)?.join(file))
 }
 
+/// The vocabulary of the tiny models, for a peer that takes only a folder.
+pub fn gpt2_tokenizer() -> Result<PathBuf> {
+    let files =
+        ["config.json", "merges.txt", "tokenizer.json", "tokenizer_config.json", "vocab.json"];
+    cache::folder("gpt2-tokenizer", |folder| download("openai-community/gpt2", &files, folder))
+}
+
 /// `HF_ENDPOINT` names a mirror.
 fn download(repository: &str, files: &[&str], folder: &Path) -> Result<()> {
     let hub = env::var("HF_ENDPOINT").unwrap_or_else(|_| "https://huggingface.co".into());

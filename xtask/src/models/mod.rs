@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::cache;
-pub use hub::{reasoning_template, smollm2_folder};
+pub use hub::{gpt2_tokenizer, reasoning_template, smollm2_folder};
 use random::Architecture;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
