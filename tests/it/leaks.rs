@@ -76,7 +76,7 @@ fn an_error_that_quotes_the_prompt_keeps_only_its_own_words() {
         assert_in_no_file(&ran, "feather");
     }
     let ran = case.run(&format!("cache {} --requests own.jsonl --no-excerpts", server.url));
-    assert_in_no_file(&ran.exits(1).says("HTTP 422"), "unwelcome");
+    assert_in_no_file(&ran.exits(1).says("HTTP 409"), "unwelcome");
 }
 
 #[test]
