@@ -38,12 +38,15 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup update stable --no-self-update
       - run: cargo build --release --locked
-      - run: target/release/${{ matrix.binary }} run localhost:8080 --dry-run
+      - run: pipx run maturin build --release --out .
+      - run: pipx run --spec "$(ls ./*.whl)" ctxdive run localhost:8080 --dry-run
       - run: tar -czf ctxdive-${{ matrix.name }}.tar.gz LICENSE README.md -C target/release ${{ matrix.binary }}
       - uses: actions/upload-artifact@v4
         with:
           name: ctxdive-${{ matrix.name }}
-          path: ctxdive-${{ matrix.name }}.tar.gz
+          path: |
+            ctxdive-*.tar.gz
+            ctxdive-*.whl
 
   release:
     if: startsWith(github.ref, 'refs/tags/')
@@ -55,6 +58,6 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-      - run: gh release create "$GITHUB_REF_NAME" ./*.tar.gz --repo "$GITHUB_REPOSITORY" --notes "See CHANGELOG.md."
+      - run: gh release create "$GITHUB_REF_NAME" ./*.tar.gz ./*.whl --repo "$GITHUB_REPOSITORY" --notes "See CHANGELOG.md."
         env:
           GH_TOKEN: ${{ github.token }}
