@@ -92,7 +92,7 @@ pub fn in_unit(value: f64, unit: Unit) -> String {
         Unit::Seconds => duration(value),
         Unit::Share(_) => percent(value),
         Unit::Tokens | Unit::Bytes | Unit::Sessions => grouped(value.round() as u64),
-        Unit::TokensPerSecond | Unit::Mib | Unit::Joules => figure(value),
+        Unit::TokensPerSecond | Unit::Mib | Unit::Joules | Unit::Nats => figure(value),
     }
 }
 

@@ -15,6 +15,9 @@ use crate::record::Command;
 pub struct RunCommand {
     /// A URL, or the name of a [servers.NAME] entry
     server: Option<String>,
+    /// Also save what the model predicts at each depth, for `compare` to hold a later build against
+    #[arg(long, help_heading = "What to measure")]
+    fidelity: bool,
     #[command(flatten)]
     plan: PlanFlags,
     #[command(flatten)]
@@ -25,7 +28,8 @@ impl RunCommand {
     pub fn execute(self) -> Result<Exit> {
         let file = File::find(self.plan.access.config.as_deref())?;
         let server = variant::named(self.server.as_deref(), &file)?;
-        let plan = plan::resolve(Command::Run, vec![server], &self.plan, &file)?;
+        let mut plan = plan::resolve(Command::Run, vec![server], &self.plan, &file)?;
+        plan.fidelity = self.fidelity.then(|| plan::new_fidelity(&plan));
         measure::start(&plan, &self.plan.access, &self.output)
     }
 }

@@ -32,6 +32,9 @@ pub struct Composer {
     api: Api,
     /// Fresh for each attempt, so that nothing an earlier run left in the cache can match.
     salt: u64,
+    /// The one conversation and stream whose nonce is the other sides' too, with that opening.
+    shared: Option<((u32, usize), String)>,
+    latest_conversation: u32,
     question_seed: u64,
     questions_asked: u64,
     /// The first prompt that the server counted. It has no document, so any other follows from it.
@@ -64,6 +67,8 @@ impl Composer {
             style: corpus.style,
             api,
             salt: rand::random(),
+            shared: None,
+            latest_conversation: 0,
             question_seed,
             questions_asked: 0,
             base: None,
@@ -80,6 +85,18 @@ impl Composer {
     /// A line that no other conversation starts with.
     pub fn opening(&self, conversation: impl Hash) -> String {
         format!("Run {:012x}.\n\n", super::driver::mix((self.salt, conversation)) >> 16)
+    }
+
+    pub fn share(&mut self, conversation: u32, opening: String) {
+        self.shared = Some(((conversation, 0), opening));
+    }
+
+    pub fn shares(&self, conversation: u32) -> bool {
+        self.shared.as_ref().is_some_and(|(key, _)| key.0 == conversation)
+    }
+
+    pub fn ends_on_the_shared_text(&self) -> bool {
+        self.shares(self.latest_conversation)
     }
 
     /// One that this server has not heard.
@@ -109,7 +126,9 @@ impl Composer {
     ) -> Result<Composed, Failure> {
         let key = (step.conversation, stream);
         let last = self.accepted.get(&key).cloned();
-        let opening = self.opening(key);
+        let shared = self.shared.as_ref().filter(|shared| shared.0 == key);
+        let opening = shared.map_or_else(|| self.opening(key), |shared| shared.1.clone());
+        self.latest_conversation = step.conversation;
         let anchor = last
             .clone()
             .or_else(|| self.nearest(step.size, &opening).filter(|_| !server.counts_exactly()))

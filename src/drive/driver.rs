@@ -34,10 +34,10 @@ impl Driver<'_> {
 
     /// The same for all sides of a round. It must not change on a resume, even by another build.
     pub(super) fn fact_seed(&self, id: VisitId) -> Option<u64> {
-        self.plan
-            .ladder
-            .recall
-            .then(|| u64::from(self.journal.record().run.seed) << 32 | id.round as u64)
+        let scored =
+            self.plan.fidelity.filter(|_| id.round == 0).and_then(super::shared_text::fact_seed);
+        let own = || u64::from(self.journal.record().run.seed) << 32 | id.round as u64;
+        scored.or_else(|| self.plan.ladder.recall.then(own))
     }
 }
 
@@ -47,6 +47,8 @@ pub enum Stop {
     /// ctxdive itself stood still for this long.
     Paused(std::time::Duration),
     Abandoned(Failure),
+    /// The server already held the text that the sides share.
+    AlreadyWarm,
     /// The sides no longer take turns.
     CalledOff,
     Unwritable(anyhow::Error),

@@ -24,6 +24,8 @@ use crate::server::{Call, Exchange, Output, Request, Seat, Server};
 
 /// Progress is looked at, and not announced, so that a token wakes no second thread.
 const GLANCE: Duration = Duration::from_millis(100);
+/// Two questions may begin alike, and an estimate of the prefix may be low.
+const CACHED_BY_CHANCE: u64 = 128;
 
 pub struct Executor<'a> {
     driver: &'a Driver<'a>,
@@ -110,6 +112,9 @@ impl<'a> Executor<'a> {
             .map(|(stream, composed)| self.outgoing(&step, stream, composed))
             .collect();
         let mut answers = self.send(&step, &outgoing).await?;
+        if self.composer.shares(step.conversation) && self.was_warm(&answers[0].0) {
+            return Err(Stop::AlreadyWarm);
+        }
         overlap::measure(&mut answers);
         self.look_for_a_limit(&mut answers, outgoing).await;
         let mut samples = Vec::new();
@@ -138,6 +143,12 @@ impl<'a> Executor<'a> {
         });
         let peers = samples.split_off(1);
         Ok(self.recorder.keep(Sample { peers, ..samples.remove(0) }).await?)
+    }
+
+    /// More was cached than our own prompts and the template account for.
+    fn was_warm(&self, sample: &Sample) -> bool {
+        let ours = sample.sent.expected_cache_n + self.first_prompt_tokens.unwrap_or(0);
+        sample.accepted().is_some_and(|reply| reply.cached_tokens > Some(ours + CACHED_BY_CHANCE))
     }
 
     /// A refusal that repeats, while a shorter request is still taken, is a limit whatever its words.

@@ -4,6 +4,8 @@
 mod composer;
 mod driver;
 mod executor;
+mod fidelity;
+mod hashes;
 mod journal;
 mod ladder;
 mod launcher;
@@ -15,6 +17,7 @@ mod plausible;
 mod recorder;
 mod rounds;
 mod scheduler;
+mod shared_text;
 #[cfg(test)]
 mod simulated;
 mod stress;

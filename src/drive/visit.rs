@@ -7,7 +7,7 @@ use super::executor::Executor;
 use super::launcher::{self, Launcher};
 use super::recorder::Recorder;
 use super::turns::Turns;
-use super::{ladder, patterns, stress, warm_up};
+use super::{fidelity, ladder, patterns, shared_text, stress, warm_up};
 use crate::record::{Event, Failure, FailureKind, Note, Plan, Role, Visit, VisitId};
 use crate::server::Server;
 
@@ -27,6 +27,8 @@ pub async fn make(
             Err(Stop::CalledOff) => return Ok(()),
             Ok(()) => return driver.journal.write(id, Event::Finished),
             Err(Stop::ServerDown) => launcher.running = None,
+            // Only a first attempt shares its text.
+            Err(Stop::AlreadyWarm) => {}
             // As after a resume: the server now holds the prompt, so it cannot just be sent again.
             Err(Stop::Paused(pause)) if pauses < MOST_PAUSES => {
                 pauses += 1;
@@ -102,8 +104,15 @@ async fn follow_protocols<'a>(
         Some(turns) => turns.next_step(id.variant).await,
         None => Ok(journal.visit(id, |visit| next(plan, visit))),
     };
+    let mut has_left_the_ground = false;
     while let Some(step) = next_step().await? {
         executor.ensure_standing()?;
+        if step.stage.is_some()
+            && !std::mem::replace(&mut has_left_the_ground, true)
+            && let Some(opening) = shared_text::opening_for_the_ladder(driver, id)
+        {
+            executor.composer.share(step.conversation, opening);
+        }
         let is_warm_up = step.role == Role::WarmUp;
         let ends_the_visit = |failure: &Failure, executor: &Executor| {
             failure.kind == FailureKind::ServerChanged
@@ -116,6 +125,9 @@ async fn follow_protocols<'a>(
     executor.recorder.enter_stage(None)?;
     if !executor.recorder.saw_it_fall {
         note_company(executor).await?;
+    }
+    if let Some(scored) = plan.fidelity.filter(|_| id.round == 0) {
+        fidelity::run(driver, scored, id, executor).await?;
     }
     if let Some(cache) = plan.cache.as_ref().filter(|_| id.round == 0) {
         patterns::run(driver, cache, id, executor).await?;

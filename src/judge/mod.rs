@@ -2,6 +2,7 @@
 
 pub mod cache;
 pub mod compare;
+pub mod fidelity;
 pub mod findings;
 mod judged;
 pub mod ladder;

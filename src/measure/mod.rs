@@ -2,6 +2,7 @@
 
 pub mod bounds;
 mod ceiling;
+pub mod choices;
 mod concurrency;
 pub mod curve;
 mod figures;

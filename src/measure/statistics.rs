@@ -1,7 +1,10 @@
 //! Intervals and summaries, on plain numbers.
 
+use rand::SeedableRng;
+use rand::seq::IndexedRandom;
+use rand_chacha::ChaCha8Rng;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 pub const CONFIDENCE: f64 = 0.95;
@@ -36,7 +39,7 @@ impl Summary {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Interval {
     pub low: f64,
     pub high: f64,
@@ -97,6 +100,19 @@ impl Ratio {
 }
 
 impl Interval {
+    /// By the bootstrap, which needs no bell curve: a few values may be far above the rest.
+    pub fn of_mean(values: &[f64]) -> Option<Self> {
+        const DRAWS: usize = 2000;
+        let mut random = ChaCha8Rng::seed_from_u64(0);
+        let redrawn = |_| values.iter().map(|_| values.choose(&mut random)).sum::<Option<f64>>();
+        let mut sums: Vec<_> = (0..DRAWS).map(redrawn).collect::<Option<_>>()?;
+        sums.sort_by(f64::total_cmp);
+        let (tail, count) =
+            ((DRAWS as f64 * (1.0 - CONFIDENCE) / 2.0) as usize, values.len() as f64);
+        (count > 1.0)
+            .then(|| Self { low: sums[tail] / count, high: sums[DRAWS - 1 - tail] / count })
+    }
+
     /// Of a ratio, with room for a further, independent error of up to this share either way.
     pub fn allowing(self, error: f64) -> Self {
         let middle = (self.low * self.high).sqrt();

@@ -8,7 +8,7 @@ use super::file::File;
 use super::flags::PlanFlags;
 use super::{access, telemetry, tokens, variant};
 use crate::prompt::Style;
-use crate::record::{Api, Command, Ladder, Plan, Requests, Variant};
+use crate::record::{Api, Command, FidelityPlan, Ladder, Plan, Requests, Variant};
 
 /// Fixed, so that two builds sample alike.
 pub const SAMPLING_SEED: u32 = 42;
@@ -83,11 +83,20 @@ pub fn resolve(
         compare: None,
         sweep: None,
         stress: None,
+        fidelity: None,
         telemetry: telemetry::resolve(&flags.telemetry, &file.telemetry)?,
         ladder,
         requests,
         expect: file.expect.0.clone(),
     })
+}
+
+/// The text to score, which is the one that the plan's ladder climbs. Every `run` has the same,
+/// so that any two saved results can be compared.
+pub fn new_fidelity(plan: &Plan) -> FidelityPlan {
+    let is_reused = plan.command == Command::Run;
+    let seed = if is_reused { SAMPLING_SEED } else { rand::random() };
+    FidelityPlan { seed, has_facts: plan.ladder.recall, is_reused }
 }
 
 pub fn corpus(typed: &str, folder: &Path) -> Result<String> {

@@ -22,4 +22,4 @@ pub use flags::{AccessFlags, PlanFlags};
 pub use restore::{deeds, restore_secrets};
 pub use telemetry::check_hosts;
 
-pub use common::resolve;
+pub use common::{new_fidelity, resolve};

@@ -88,6 +88,12 @@ impl Document {
         [opening, &self.text[start..end], "\n\n", &prompt.question].concat()
     }
 
+    /// About these bytes of it.
+    pub fn part(&mut self, start: usize, end: usize) -> &str {
+        let (start, end) = (self.boundary(start), self.boundary(end));
+        &self.text[start..end]
+    }
+
     /// The fact nearest to that part of the first `end` bytes.
     pub fn fact(&mut self, position: Position, end: usize) -> Option<Fact> {
         self.boundary(end);

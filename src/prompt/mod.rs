@@ -7,6 +7,7 @@ mod estimate;
 mod facts;
 mod fit;
 mod generate;
+mod passage;
 mod quotes;
 
 pub use capture::{Capture, SavedCapture};
@@ -16,5 +17,6 @@ pub use estimate::{Calibration, estimate_tokens};
 pub use facts::Fact;
 pub use fit::{Counted, Fitter, Tokenizer, USUAL_BYTES_PER_TOKEN};
 pub use generate::{Style, question};
+pub use passage::{PASSAGE_BYTES, Passage};
 
 pub use quotes::without_quotes;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Metric, Pattern, Reuse, Series, Subject};
+use super::{Metric, Pattern, Reuse, Scoring, Series, Subject};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ComparePlan {
@@ -83,6 +83,8 @@ pub struct Side {
     /// Other clients' prompts may have slowed it.
     #[serde(default)]
     pub had_company: bool,
+    #[serde(default, skip_serializing_if = "Scoring::is_blank")]
+    pub scoring: Scoring,
     #[serde(skip)]
     pub turns: TurnValues,
 }

@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::VisitId;
-use super::{Dialect, Failure, Load, Sample, Sent, Step, Telemetry, Trial, TrialEnd};
+use super::{
+    Dialect, Failure, Load, Sample, Scores, Sent, Step, Telemetry, Trial, TrialEnd, Unscored,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
@@ -51,6 +53,10 @@ pub enum Event {
     },
     LoadEnded {
         load: Load,
+    },
+    Scored(Scores),
+    NotScored {
+        reason: Unscored,
     },
     Note(Note),
     ServerExited(ServerExit),

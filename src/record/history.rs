@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use super::{
-    Entry, Event, Failure, FailureKind, Identity, Ladder, Load, Note, Run, Sample, ServerExit,
-    StageEdge, Telemetry, Trial, TrialEnd, VisitId,
+    Entry, Event, Failure, FailureKind, Identity, Ladder, Load, Note, Run, Sample, Scoring,
+    ServerExit, StageEdge, Telemetry, Trial, TrialEnd, VisitId,
 };
 
 #[derive(Clone, Debug)]
@@ -28,6 +28,7 @@ pub struct Visit {
     /// The requests of the stress trials, each as it ended.
     pub errands: BTreeMap<Load, Vec<Sample>>,
     pub ended_loads: BTreeSet<Load>,
+    pub scoring: Scoring,
     pub gpu_before: BTreeMap<usize, String>,
     pub gpu_after: BTreeMap<usize, String>,
     pub telemetry: Vec<Telemetry>,
@@ -95,6 +96,11 @@ impl Record {
                     ..Visit::default()
                 }
             }
+            Event::Scored(scores) => {
+                let depths = &mut visit.scoring.depths;
+                depths.insert(depths.partition_point(|it| it.target < scores.target), scores);
+            }
+            Event::NotScored { reason } => visit.scoring.ended_by = Some(reason),
             Event::Finished => visit.finished = true,
             Event::TakesTurns => visit.takes_turns = true,
             Event::Shortened { stages } => visit.stages = Some(stages),
@@ -155,6 +161,11 @@ impl Record {
     pub fn visit(&self, id: VisitId) -> &Visit {
         static UNVISITED: LazyLock<Visit> = LazyLock::new(Visit::default);
         self.visits.get(&id).unwrap_or(&UNVISITED)
+    }
+
+    /// Only a first visit is scored: a server gives the same scores each time.
+    pub fn scoring_of(&self, variant: usize) -> &Scoring {
+        &self.visit(VisitId { variant, round: 0 }).scoring
     }
 
     /// Every visit to one variant, planned or added, in the order of the rounds.

@@ -85,6 +85,8 @@ pub enum Metric {
     FreedS,
     /// Of an abandoned prompt, when it is sent again.
     KeptTokens,
+    /// A lower bound on the KL divergence from the baseline's next token to a side's.
+    Divergence,
 }
 
 /// What a gate of `compare` names.
@@ -104,10 +106,11 @@ pub enum Subject {
     Capacity,
     Interference,
     Cancel,
+    Fidelity,
 }
 
 impl Subject {
-    /// Between them they cover every other.
+    /// What is judged unless gates are named. Between them they cover every other but fidelity.
     pub const ALL: [Self; 7] = [
         Self::Speed,
         Self::Reuse,
@@ -148,6 +151,7 @@ pub enum Unit {
     Joules,
     Bytes,
     Sessions,
+    Nats,
 }
 
 impl Unit {
@@ -161,6 +165,7 @@ impl Unit {
             Self::Joules => "J",
             Self::Bytes => "bytes",
             Self::Sessions => "sessions",
+            Self::Nats => "nats",
         }
     }
 }
@@ -403,6 +408,7 @@ impl Metric {
                 trial: Some(StressTrial::Cancel),
                 ..new("kept by a retry", Tokens, Stage).limited()
             },
+            Self::Divergence => new("divergence", Nats, Stage).judged_as(Subject::Fidelity),
             Self::ControlAnswers => {
                 new("short answers", Share("right"), Visit).judged_as(Subject::Answers)
             }

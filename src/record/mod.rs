@@ -3,6 +3,7 @@
 mod cache;
 mod compare;
 mod event;
+mod fidelity;
 mod folder;
 mod history;
 mod limits;
@@ -18,6 +19,7 @@ mod telemetry;
 pub use cache::*;
 pub use compare::*;
 pub use event::*;
+pub use fidelity::*;
 pub use folder::*;
 pub use history::*;
 pub use limits::*;

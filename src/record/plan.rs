@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CachePlan, ComparePlan, StressPlan, SweepPlan, TelemetryPlan};
+use super::{CachePlan, ComparePlan, FidelityPlan, StressPlan, SweepPlan, TelemetryPlan};
 
 /// Raise this, and add a migration, when a stored field changes its name or meaning.
 pub const FORMAT_VERSION: u32 = 1;
@@ -71,6 +71,9 @@ pub struct Plan {
     /// Run in every round.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stress: Option<StressPlan>,
+    /// Scored in each variant's first round, after its ladder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fidelity: Option<FidelityPlan>,
 }
 
 impl Plan {

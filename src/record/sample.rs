@@ -43,6 +43,8 @@ pub enum Role {
     },
     /// A request of a stress trial.
     Stress,
+    /// Asks for the probabilities of one token.
+    Scoring,
 }
 
 impl Role {

@@ -41,7 +41,8 @@ pub fn page(result: &Comparison) -> Page {
 fn tables(result: &Comparison, all: &[Change]) -> Vec<Table> {
     let names @ [baseline, side] = [result.sides[0].series.name.as_str(), &all[0].side];
     let rows = |is_chosen: &dyn Fn(&Change) -> bool| {
-        let mut rows: Vec<_> = all.iter().filter(|row| is_chosen(row)).collect();
+        let mut rows: Vec<_> =
+            all.iter().filter(|row| row.fidelity.is_none() && is_chosen(row)).collect();
         rows.sort_by_key(|row| !(row.gated && has_changed(row)));
         rows
     };
@@ -58,7 +59,16 @@ fn tables(result: &Comparison, all: &[Change]) -> Vec<Table> {
         ..table
     };
 
+    let scored: Vec<_> =
+        all.iter().filter_map(|row| Some((row.fidelity.as_ref()?, word(row)))).collect();
+    let fidelity = super::fidelity::table(names, &scored);
+    let is_news = all.iter().any(|row| row.fidelity.is_some() && (row.gated || !is_same(row)));
     let mut tables = vec![
+        if is_news {
+            open("Predictions", fidelity)
+        } else {
+            folded("depth", "The same predictions", fidelity)
+        },
         open("Counts", counts(&rows(&|row| is_count(row) && !is_same(row)))),
         open("Speed", measurements(&rows(&|row| row.metric.is_timed() && !is_same(row)))),
         open("Other", measurements(&rows(&|row| is_cost(row) && has_changed(row)))),
@@ -176,6 +186,8 @@ fn word(row: &Change) -> String {
         Word::Worse if row.gated => "WORSE",
         Word::Worse => "worse",
         Word::Better => "better",
+        Word::Differs if row.gated => "DIFFERS",
+        Word::Differs => "differs",
         Word::Same => "same",
         Word::Inconclusive => "inconclusive",
     };

@@ -6,6 +6,7 @@ mod csv;
 mod details;
 mod document;
 pub mod dry_run;
+mod fidelity;
 mod figures;
 mod html;
 mod imported;

@@ -232,6 +232,7 @@ fn label(record: &Record, step: &Step) -> String {
         step.stage.map(|stage| short_target(record.run.plan.ladder.targets[stage].tokens()));
     let role = match step.role {
         Role::WarmUp => "warm-up".into(),
+        Role::Scoring => "fidelity".into(),
         Role::Recall(_) => "recall".into(),
         Role::Fewer { .. } => "sample".into(),
         other => word(other),

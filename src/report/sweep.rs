@@ -7,7 +7,7 @@ use super::{columns, ladder};
 use crate::judge::Kind;
 use crate::judge::sweep::{Contender, Contest, Gain, Ranking, Set, SweepResult};
 use crate::record::{Metric, Record, Source, Unit, value_text};
-use crate::text::{counted, excerpt, figure};
+use crate::text::{counted, excerpt, figure, word};
 
 /// Beyond these, a table keeps only baselines and the front.
 const MOST_ROWS: usize = 20;
@@ -101,6 +101,9 @@ fn table(ranking: &Ranking, group: &Contest) -> Table {
     table.add("energy", "", &shown, |entry| times(entry, entry.energy));
 
     table.add("front", "", &shown, |entry| entry.on_front.then(|| "yes".into()));
+    table.add("predicts", "", &shown, |entry| {
+        entry.rows.iter().find_map(|row| Some(word(row.fidelity.as_ref()?.word)))
+    });
     name_the_rows(&mut table, &shown);
     if shown.len() < group.entries.len() {
         let hidden = group.entries.len() - shown.len();
@@ -182,6 +185,11 @@ fn legend(ranking: &Ranking) -> String {
                 [entry.speed_up, entry.energy].iter().flatten().any(|it| it.is_tie() == Some(true))
             }),
             "~ marks a gap to the baseline that noise could explain.",
+        ),
+        (
+            entries().flat_map(|entry| &entry.rows).any(|row| row.fidelity.is_some()),
+            "Predicts holds the next token's probabilities against the baseline's, or else the \
+             first setting's.",
         ),
         (
             entries().any(|entry| entry.on_front),

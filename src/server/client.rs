@@ -169,6 +169,24 @@ impl Server {
         }
     }
 
+    /// The text with which a completion shares the cached prefix of the run's prompts. None where the
+    /// server does not show its template.
+    pub async fn template_before_user(&self) -> Option<String> {
+        const MARK: &str = "ctxdive-mark";
+        if self.api() == Api::Completion {
+            return Some(String::new());
+        }
+        let chat =
+            self.render(&Request { api: Some(Api::Chat), ..Request::from_user(MARK) }).await?;
+        let plain = Request { api: Some(Api::Completion), ..Request::from_user(&chat.text) };
+        // A completion gets its own start token.
+        let text = match self.tokenize(&plain).await.ok()?.len() > chat.tokens.len() {
+            true => self.detokenize(chat.tokens.get(1..)?).await?,
+            false => chat.text,
+        };
+        Some(text.split_once(MARK)?.0.to_owned())
+    }
+
     pub async fn detokenize(&self, tokens: &[u32]) -> Option<String> {
         product::detokenize(&self.endpoint, tokens).await.ok()
     }

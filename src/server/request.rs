@@ -29,6 +29,8 @@ pub struct Request {
     pub tools: Vec<Tool>,
     pub must_call_a_tool: bool,
     pub captured: Option<Captured>,
+    /// Where it is not the run's.
+    pub api: Option<Api>,
     pub max_tokens: u64,
     /// Asks the server not to end the reply early, where it can be asked.
     pub force_length: bool,

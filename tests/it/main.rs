@@ -11,6 +11,7 @@ mod dialects;
 mod disturbances;
 mod false_passes;
 mod faults;
+mod fidelity;
 mod launch;
 mod leaks;
 mod llama_cpp;

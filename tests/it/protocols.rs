@@ -156,3 +156,12 @@ fn captures_are_replayed_over_their_own_api_from_each_kind_of_log() {
         .exits(1)
         .says("in `replay (2)`");
 }
+
+#[test]
+fn a_capture_for_an_api_that_the_server_lacks_is_a_mistake_of_usage() {
+    let (case, server) = (Case::new(), Scripted::openai(|_, reply| reply.send()));
+    let request = json!({"url": "/v1/responses", "body": {"input": "Tidy the shelves."}});
+    case.write("asked.jsonl", format!("{request}\n{request}\n"));
+    let replay = format!("cache {} --requests asked.jsonl", server.url);
+    case.run(&replay).exits(2).says("does not answer the API");
+}

@@ -4,6 +4,7 @@ use super::blame::{self, Intent};
 use super::turn::Turn;
 use crate::drive::driver::{Driver, Stop, mix};
 use crate::drive::executor::Executor;
+use crate::drive::hashes::TextHash;
 use crate::drive::pauses;
 use crate::drive::verify::Outgoing;
 use crate::drive::verify::{Prediction, is_right};
@@ -276,12 +277,9 @@ impl<'a, 'b> Player<'a, 'b> {
             }
         }
         if let Purpose::Fork { probabilities, .. } = &mut purpose {
-            *probabilities = output
-                .first_choices
-                .iter()
-                .map(|(token, probability)| (mix(token) as u32, *probability))
-                .collect();
-            probabilities.sort_by(|a, b| b.1.total_cmp(&a.1));
+            let text = request.messages.iter().map(|message| message.plain().rest);
+            let hash = text.fold(TextHash::default(), |hash, text| hash.and(&text));
+            *probabilities = hash.choices(&output.first_choices);
         }
         if let Some(failure) =
             sample.failure.as_mut().filter(|_| context.is_none() && !self.plan.excerpts)

@@ -8,7 +8,7 @@ use crate::judge::findings::{Caching, Cost, Finding, Kind, Unmet};
 use crate::judge::outcome::Outcome;
 use crate::judge::visit;
 use crate::measure::patterns::{CacheRow, CacheStatus};
-use crate::record::{Command, Layer, Pattern, Plan, Record, Reuse, Visit, VisitId};
+use crate::record::{Command, Layer, Pattern, Plan, Record, Reuse, Sample, Visit, VisitId};
 
 type PatternSet = BTreeSet<Pattern>;
 
@@ -37,6 +37,8 @@ pub enum CacheVerdict {
     Broken(PatternSet, Option<Layer>),
     LostEntirely(PatternSet),
     NoModelChosen,
+    /// Every captured request went to a path that the server does not have.
+    LacksTheApi,
     NothingMeasured,
     TooShallow,
     Unknown,
@@ -87,6 +89,7 @@ impl CacheResult {
     pub fn outcome(&self) -> Outcome {
         use CacheVerdict::*;
         match self.verdict {
+            LacksTheApi => Outcome::Misused,
             _ if (!self.failed.is_empty() && !self.is_watched) || self.misses_a_limit => {
                 Outcome::Failed
             }
@@ -100,6 +103,16 @@ impl CacheResult {
 
 fn patterns(rows: &[PatternRow], applies: impl Fn(&PatternRow) -> bool) -> PatternSet {
     rows.iter().filter(|row| applies(row)).map(|row| row.pattern).collect()
+}
+
+/// The warm-up was answered, so it is not the address or the model that is wrong.
+fn lacks_the_captures_api(record: &Record) -> bool {
+    let is_a_replay =
+        record.run.plan.cache.as_ref().is_some_and(|it| it.patterns.is_empty() && !it.is_watched);
+    let status = |it: &Sample| it.failure.as_ref()?.http_status;
+    let mut statuses =
+        record.visits.values().flat_map(|visit| &visit.probes).map(status).peekable();
+    is_a_replay && statuses.peek().is_some() && statuses.all(|it| matches!(it, Some(404 | 405)))
 }
 
 fn apply_limits(plan: &Plan, rows: &mut [PatternRow]) {
@@ -188,6 +201,7 @@ fn verdict(record: &Record, visit: &Visit, rows: &[PatternRow]) -> CacheVerdict 
         () if !broken.is_empty() => CacheVerdict::Broken(broken, set_off_by),
         () if !lost_entirely.is_empty() => CacheVerdict::LostEntirely(lost_entirely),
         () if record.lacks_a_model() => CacheVerdict::NoModelChosen,
+        () if lacks_the_captures_api(record) => CacheVerdict::LacksTheApi,
         () if visit.probes.is_empty() => CacheVerdict::NothingMeasured,
         () if rows.iter().any(is_a_shallow_loss) => CacheVerdict::TooShallow,
         () if !rows.iter().any(|row| is_judged(row)) => CacheVerdict::Unknown,

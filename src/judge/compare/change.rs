@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::judge::fidelity::{Fidelity, Likeness};
 use crate::measure::bounds::is_well_short;
 use crate::measure::curve::AtDepth;
 use crate::measure::statistics::{Interval, Ratio, Summary};
@@ -18,6 +19,8 @@ pub enum Word {
     Better,
     Same,
     Inconclusive,
+    /// Only for divergence.
+    Differs,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -49,6 +52,9 @@ pub struct Change {
     pub not_comparable: Option<Unlike>,
     pub baseline: SideValues,
     pub candidate: SideValues,
+    /// For divergence, whose `baseline` is the floor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fidelity: Option<Fidelity>,
     /// More values could confirm or clear it.
     #[serde(skip)]
     pub in_doubt: bool,
@@ -121,9 +127,28 @@ impl Change {
             not_comparable: None,
             baseline,
             candidate,
+            fidelity: None,
             in_doubt: false,
             is_live: false,
         }
+    }
+
+    pub(super) fn of_fidelity(side: &str, row: Fidelity) -> Option<Self> {
+        let values = |value| {
+            Some(SideValues {
+                summary: Summary::of([value])?,
+                source: Source::Server,
+                real_depth: Some(row.depth),
+            })
+        };
+        let word = match row.word {
+            Likeness::Same => Word::Same,
+            Likeness::Differs => Word::Differs,
+            Likeness::Worse => Word::Worse,
+        };
+        let (floor, divergence) = (values(row.floor?)?, values(row.divergence)?);
+        let change = Self::new(side, Some(row.target), Metric::Divergence, floor, divergence);
+        Some(Self { word, fidelity: Some(row), ..change })
     }
 
     pub fn subject(&self) -> Option<Subject> {
@@ -175,7 +200,7 @@ impl Change {
 /// Wrong answers outweigh a lower depth, that a lost cache, and that a speed; then the size counts.
 pub fn gravest<'a>(rows: impl Iterator<Item = &'a Change>) -> Option<&'a Change> {
     let gravity = |row: &Change| {
-        let rank = [Subject::Reuse, Subject::Depth, Subject::Answers]
+        let rank = [Subject::Reuse, Subject::Depth, Subject::Fidelity, Subject::Answers]
             .iter()
             .position(|&it| Some(it) == row.subject());
         (rank, row.extra_tokens.or(row.change.map(f64::ln_1p)).unwrap_or_default().abs())

@@ -3,6 +3,7 @@
 use super::change::{Change, Unlike, Word};
 use super::pair::Pair;
 use super::{patterns, rules};
+use crate::judge::fidelity::Departure;
 use crate::judge::findings::Versus;
 use crate::record::{ComparePlan, Gate, Pattern, PlannedSide, Side, Subject};
 
@@ -46,7 +47,13 @@ impl Changes {
 
             let unmet = plan.gates.iter().filter(|gate| {
                 let mut under = rows.iter().filter(|row| row.falls_under(gate)).peekable();
-                under.peek().is_none() || under.any(|row| row.is_suspect(plan.tolerance))
+                // Shallow depths that agree say nothing of one that could not be scored.
+                let is_unscored = gate.subject == Subject::Fidelity
+                    && gate.depth.is_none()
+                    && gaps.iter().any(|gap| matches!(gap, Versus::NoFidelity { .. }));
+                is_unscored
+                    || under.peek().is_none()
+                    || under.any(|row| row.is_suspect(plan.tolerance))
             });
             all.unmet_gates.extend(unmet.map(|gate| (name(), *gate)));
             let broken = patterns::first_broken(&sides[0], side)
@@ -79,8 +86,17 @@ impl Changes {
         self.rows.iter().filter(|change| change.gated)
     }
 
+    /// Under a gate on fidelity, to differ is to be worse.
     pub fn with(&self, word: Word) -> impl Iterator<Item = &Change> + Clone {
-        self.gated().filter(move |change| change.word == word)
+        self.gated()
+            .filter(move |it| it.word == word || (word, it.word) == (Word::Worse, Word::Differs))
+    }
+
+    pub fn departures(&self) -> Vec<Departure> {
+        let of_side = |rows: &[Change]| {
+            Departure::of(&rows[0].side, &Vec::from_iter(rows.iter().flat_map(|row| &row.fidelity)))
+        };
+        self.rows.chunk_by(|a, b| a.side == b.side).filter_map(of_side).collect()
     }
 
     pub fn is_surely_worse(&self) -> bool {

@@ -11,10 +11,11 @@ use super::lead::{Lead, Verdict};
 use super::schedule::wants_another_round;
 use super::sides::{Live, sides_among};
 use super::visits;
+use crate::judge::fidelity::Departure;
 use crate::judge::findings::Kind;
 use crate::judge::ladder::Row;
 use crate::judge::outcome::Outcome;
-use crate::record::{Aspect, ComparePlan, Record, Side};
+use crate::record::{Aspect, ComparePlan, Record, Scoring, Side};
 
 /// `compare.json`.
 #[derive(Serialize, JsonSchema)]
@@ -47,6 +48,8 @@ pub struct Headline {
     pub needs_confirming: bool,
     /// One that moved no gated figure must not hide behind a calm verdict.
     pub fault: Option<Kind>,
+    /// Gated or not: a side that is fast because it says something else must not pass unremarked.
+    pub departures: Vec<Departure>,
 }
 
 impl Comparison {
@@ -85,6 +88,7 @@ impl Comparison {
                     .collect(),
                 needs_confirming: is_worse && !changes.is_surely_worse(),
                 fault: fault.filter(|_| !is_worse && is_whole),
+                departures: changes.departures(),
             },
             tolerance: plan.tolerance,
             rounds: record.rounds_begun(),
@@ -92,7 +96,11 @@ impl Comparison {
             differences,
             changes: changes.rows,
             findings,
-            sides,
+            // The journal has the scores, which are long.
+            sides: sides
+                .into_iter()
+                .map(|side| Side { scoring: Scoring::default(), ..side })
+                .collect(),
             ladders: live.into_iter().map(|live| live.ladder).collect(),
         }
     }

@@ -68,7 +68,8 @@ fn of_topic(baseline: &str, rows: &[Change]) -> Vec<Versus> {
     // Beside a real loss, a small one is only its shallow end.
     let all_small = !rows.iter().any(|row| matches!(row.word, Word::Worse | Word::Better));
     let applies = |remark, row: &Change| match remark {
-        Remark::Worse => row.gated && row.word == Word::Worse,
+        // The headline tells of every departure.
+        Remark::Worse => row.gated && row.word == Word::Worse && row.fidelity.is_none(),
         Remark::Better => row.gated && row.word == Word::Better,
         Remark::Wavers => row.gated && row.word == Word::Inconclusive && !row.metric.is_timed(),
         Remark::SmallMiss => {

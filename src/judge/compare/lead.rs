@@ -109,6 +109,7 @@ fn sameness(changes: &Changes) -> Option<Lead> {
                 .is_some_and(|own| own == subject || (subject == Subject::Speed && own.is_speed()))
         })
     };
-    let subjects: Vec<_> = Subject::ALL.into_iter().filter(is_judged).collect();
+    let subjects: Vec<_> =
+        Subject::ALL.into_iter().chain([Subject::Fidelity]).filter(is_judged).collect();
     (!subjects.is_empty()).then_some(Lead::Same(subjects))
 }

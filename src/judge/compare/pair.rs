@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::change::{Change, MISSED_LIMIT, SideValues, Unlike};
 use super::{patterns, rules};
+use crate::judge::fidelity;
 use crate::judge::findings::Versus;
 use crate::measure::curve::{AtDepth, Curve, is_same_depth};
 use crate::measure::statistics::{Ratio, Summary};
@@ -50,6 +51,14 @@ impl Pair<'_> {
             changes.extend(lined_up.iter().filter_map(|&(a, b)| self.measured(metric, a, b)));
             findings.extend(self.one_sided(metric, &lined_up));
         }
+        let (scored, why_not) = fidelity::against(&self.baseline.scoring, &self.side.scoring);
+        let (baseline, side) = self.names();
+        changes.extend(scored.into_iter().filter_map(|row| Change::of_fidelity(side, row)));
+        findings.extend(why_not.map(|why| Versus::NoFidelity {
+            baseline: baseline.into(),
+            side: side.into(),
+            why,
+        }));
         (changes, findings)
     }
 

@@ -88,6 +88,7 @@ fn side_of(record: &Record, variant: usize, live: &Live) -> Side {
             .collect(),
         setup: setup(record, variant),
         launch: words.collect(),
+        scoring: record.scoring_of(variant).clone(),
         turns: turns(&record.run.plan.ladder, record.visit(VisitId { variant, round: 0 })),
         had_company: record
             .rounds_of(variant)

@@ -42,6 +42,7 @@ pub fn side(name: &str, metrics: &[(Metric, &[f64])]) -> Side {
         Series { name: name.into(), observations: observations.collect(), notes: Vec::new() };
     Side {
         had_company: false,
+        scoring: Default::default(),
         turns: BTreeMap::new(),
         series,
         patterns: Vec::new(),
@@ -246,6 +247,7 @@ fn a_regression_that_only_just_shows_among_many_speeds_says_so() {
             names: vec!["old".into(), "new".into()],
             tolerance: 0.05,
             unlike_in: Vec::new(),
+            departures: Vec::new(),
             needs_confirming: !judged.is_surely_worse(),
             fault: None,
         });

@@ -95,6 +95,7 @@ pub enum Kind {
     RecallNotApplicable,
     NotMeasured,
     NoTurns,
+    NoFidelity,
     LeftOut,
     Telemetry,
     NoGpu,

@@ -2,6 +2,7 @@
 
 use super::kind::{Kind, Level, Level::*};
 use crate::judge::compare::Change;
+use crate::judge::fidelity::Inapplicable;
 use crate::record::{Gate, Metric, Pattern};
 
 #[derive(Clone, Debug)]
@@ -39,6 +40,11 @@ pub enum Versus {
         has: String,
         patterns: Vec<Pattern>,
     },
+    NoFidelity {
+        baseline: String,
+        side: String,
+        why: Inapplicable,
+    },
     SingleVisits(Vec<String>),
     UnknownMethod(Vec<String>),
 }
@@ -62,6 +68,7 @@ impl Versus {
             Self::Rows { remark: Remark::Wavers, .. }
             | Self::UnmetGate { .. }
             | Self::SingleVisits(_) => (Kind::Inconclusive, Caution),
+            Self::NoFidelity { .. } => (Kind::NoFidelity, Note),
             _ => (Kind::NotComparable, Caution),
         }
     }

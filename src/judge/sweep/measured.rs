@@ -1,7 +1,8 @@
 //! The rows of a sweep, from its record.
 
 use super::row::{SweepRow, Trouble};
-use crate::judge::findings::{Fault, Finding, Kind, Setup};
+use crate::judge::fidelity::{self, Fidelity};
+use crate::judge::findings::{Fault, Finding, Kind, Setup, Versus};
 use crate::judge::ladder::{self, Row};
 use crate::judge::{stress, visit};
 use crate::measure::ladder::{Ascent, Stage, StageRow, Status};
@@ -32,6 +33,7 @@ fn of_visit(record: &Record, id: VisitId) -> Vec<SweepRow> {
     }
     let (shared, ascent) = (about_the_setting(record, id), Ascent::of(&plan.ladder, visit));
     let trials = stress::rows(record, id);
+    let (scored, why_not) = against_the_baseline(record, id).unwrap_or_default();
     let row = |stage: Row| {
         let mut row = shared.clone();
         row.target_tokens = stage.target_tokens;
@@ -45,6 +47,8 @@ fn of_visit(record: &Record, id: VisitId) -> Vec<SweepRow> {
         }
         row.measurements = stage.measured.measurements;
         row.findings.extend(stage.findings);
+        row.fidelity = scored.iter().find(|it| Some(it.target) == row.target_tokens).cloned();
+        row.findings.extend(why_not.clone().filter(|_| row.fidelity.is_none()));
         for trial in trials.iter().filter(|trial| Some(trial.depth) == row.target_tokens) {
             row.measurements.complete_from(&trial.measurements);
             // Every setting has a limit, and the ranking is about them.
@@ -54,6 +58,25 @@ fn of_visit(record: &Record, id: VisitId) -> Vec<SweepRow> {
         row
     };
     stages.into_iter().map(row).collect()
+}
+
+fn against_the_baseline(record: &Record, id: VisitId) -> Option<(Vec<Fidelity>, Option<Finding>)> {
+    let settings = &record.run.plan.sweep.as_ref()?.settings;
+    let own = settings.get(id.variant).filter(|own| id.round == 0 && !own.is_baseline)?;
+    // Each model of a sweep may have a baseline of its own. Without any, the first setting stands in.
+    let likeness = |&at: &usize| {
+        let shared =
+            settings[at].values.iter().filter(|&(name, value)| own.values.get(name) == Some(value));
+        (settings[at].is_baseline, if settings[at].is_baseline { shared.count() } else { 0 })
+    };
+    let baseline = (0..settings.len()).rev().max_by_key(likeness).filter(|&at| at != id.variant)?;
+    let (scored, why_not) =
+        fidelity::against(record.scoring_of(baseline), record.scoring_of(id.variant));
+    let finding = |why| {
+        Versus::NoFidelity { baseline: "the baseline".into(), side: "this setting".into(), why }
+            .into()
+    };
+    Some((scored, why_not.map(finding)))
 }
 
 fn about_the_setting(record: &Record, id: VisitId) -> SweepRow {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::row::SweepRow;
+use crate::judge::fidelity::Departure;
 use crate::measure::statistics::median;
 use crate::measure::statistics::{CONFIDENCE, Interval, Ratio, Summary};
 use crate::record::Metric;
@@ -260,6 +261,14 @@ impl<'a> Contender<'a> {
 
     pub fn label(&self) -> String {
         self.rows[0].label()
+    }
+
+    /// At any depth of its sweep, since whoever takes the setting gets them all.
+    pub fn departure(&self, name: &str) -> Option<Departure> {
+        let own = self.set.rows.iter().filter(|row| row.label() == self.label());
+        let mut scored: Vec<_> = own.flat_map(|row| &row.fidelity).collect();
+        scored.sort_by_key(|it| it.target);
+        Departure::of(name, &scored)
     }
 
     pub fn is_baseline(&self) -> bool {

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::judge::fidelity::Fidelity;
 use crate::judge::findings::{Finding, Kind, Level, Written};
 use crate::measure::Figures;
 use crate::record::{Metric, Values, setting_label};
@@ -87,6 +88,8 @@ pub struct SweepRow {
     pub fallback: Option<Values>,
     /// The line that ran, quoted for a POSIX shell.
     pub launch: Option<String>,
+    /// Against the baseline, in the first repeat.
+    pub fidelity: Option<Fidelity>,
     /// Every metric's values, as in `stages.json`.
     pub measurements: Figures,
     #[serde(deserialize_with = "quoted")]

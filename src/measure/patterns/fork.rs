@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::trial::Tried;
+use crate::measure::choices::Agreement;
 use crate::measure::rates;
 use crate::measure::statistics::median;
 use crate::record::{CachePlan, Purpose, Reply, Sample, Way};
@@ -87,8 +88,9 @@ impl Fork {
             })
         };
         let warm = branches.iter().filter(|branch| branch.way != Way::Cold);
-        let agreements: Option<Vec<_>> =
-            warm.map(|warm| agreement(cold_of(warm)?.probabilities, warm.probabilities)).collect();
+        let agreements: Option<Vec<_>> = warm
+            .map(|warm| Agreement::of(cold_of(warm)?.probabilities, warm.probabilities))
+            .collect();
         Some(Self {
             prefix_tokens: first.prompt_tokens,
             suffix_lengths: plan.suffix_lengths.clone(),
@@ -104,29 +106,11 @@ impl Fork {
             max_probability_delta: agreements
                 .iter()
                 .flatten()
-                .map(|&(delta, _)| delta)
+                .map(|it| it.widest_gap)
                 .reduce(f64::max),
-            winners_match: agreements.map(|all| all.iter().all(|&(_, same)| same)),
+            winners_match: agreements.map(|all| all.iter().all(|it| it.same_winner)),
         })
     }
-}
-
-/// The largest difference in probability, and whether the same token wins.
-fn agreement(cold: &[(u32, f64)], warm: &[(u32, f64)]) -> Option<(f64, bool)> {
-    // A token that one list lacks is at most as likely there as that list's last.
-    let gap = |one: &[(u32, f64)], other: &[(u32, f64)]| {
-        let floor = other.last().map_or(0.0, |last| last.1);
-        let in_other = |token, probability: f64| {
-            other
-                .iter()
-                .find(|choice| choice.0 == token)
-                .map_or(floor.min(probability), |choice| choice.1)
-        };
-        one.iter()
-            .map(|&(token, probability)| (probability - in_other(token, probability)).abs())
-            .fold(0.0, f64::max)
-    };
-    Some((gap(cold, warm).max(gap(warm, cold)), cold.first()?.0 == warm.first()?.0))
 }
 
 impl Phases {

@@ -16,7 +16,7 @@ pub struct CompareFlags {
     #[arg(long, value_name = "NAME", help_heading = "Sides")]
     pub baseline: Option<String>,
     /// Measure and judge only this: reuse, depth, answers, decode, prefill, first-token, speed,
-    /// capacity, interference or cancel, at every depth or at one, as in decode@32k; may be repeated
+    /// capacity, interference, cancel or fidelity, at every depth or at one, as in decode@32k; may be repeated
     #[arg(long = "gate", value_name = "WHAT[@DEPTH]", value_delimiter = ',', value_parser = parse_gate)]
     pub gates: Vec<Gate>,
     /// A change within this is the same
@@ -28,6 +28,9 @@ pub struct CompareFlags {
     /// Add rounds up to this many while a change is in doubt [default: 6, or else --rounds]
     #[arg(long, value_name = "N", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..=10_000))]
     pub max_rounds: Option<usize>,
+    /// Do not check whether the sides predict the same text
+    #[arg(long)]
+    pub no_fidelity: bool,
     /// Run only the cache patterns: the usual ones, or those listed
     #[arg(long, value_name = "LIST", num_args = 0..=1, value_delimiter = ',')]
     pub patterns: Option<Vec<Pattern>>,
@@ -95,7 +98,7 @@ fn parse_gate(typed: &str) -> Result<Gate> {
     let subject = Subject::from_str(&name.trim().replace('_', "-"), true).map_err(|_| {
         anyhow!(
             "a gate is reuse, depth, answers, decode, prefill, first-token, speed, capacity, \
-             interference or cancel, as in decode@32k"
+             interference, cancel or fidelity, as in decode@32k"
         )
     })?;
     Ok(Gate { subject, depth: depth.map(parse_count).transpose()? })

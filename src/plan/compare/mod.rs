@@ -15,8 +15,8 @@ use super::{File, PlanFlags, cache, stress};
 use crate::judge::compare::MISSED_LIMIT;
 use crate::prompt::Style;
 use crate::record::{
-    Api, CachePlan, Command, ComparePlan, Expect, Gate, LEAST_ROUNDS, MAX_DEPTH, Metric, Pattern,
-    Plan, PlannedSide, Side, StressPlan, Subject, Target, TurnPlan, Variant,
+    Api, CachePlan, Command, ComparePlan, Expect, FidelityPlan, Gate, LEAST_ROUNDS, MAX_DEPTH,
+    Metric, Pattern, Plan, PlannedSide, Side, StressPlan, Subject, Target, TurnPlan, Variant,
 };
 use crate::text::grouped;
 use sides::Sides;
@@ -77,6 +77,12 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
     plan.climbs = !own.is_cache_only() && saved_plan.as_ref().is_none_or(|saved| saved.climbs);
     plan.stress = trials(own, flags, &gates, &plan, saved_plan.as_ref(), &file)?;
     plan.climbs &= gates.is_empty() || gates.iter().any(|gate| gate.subject.trial().is_none());
+    if plan.climbs && !own.no_fidelity && judges(|subject| subject == Subject::Fidelity) {
+        plan.fidelity = fidelity(&plan, &saved, saved_plan.as_ref());
+    }
+    if !gates.is_empty() && gates.iter().all(|gate| gate.subject == Subject::Fidelity) {
+        plan.ladder.samples = flags.samples.unwrap_or(1) as usize;
+    }
     let is_timed = plan.climbs || plan.stress.is_some();
     let is_chat = (0..plan.variants.len()).all(|variant| plan.api_of(variant) != Api::Completion);
     ensure!(is_chat || is_timed, cache::NEEDS_CONVERSATIONS);
@@ -114,6 +120,14 @@ pub fn resolve(own: &CompareFlags, flags: &PlanFlags, mut file: File) -> Result<
     });
     check(&plan)?;
     Ok(plan)
+}
+
+/// On a saved side's text. None where no two sides would have scores.
+fn fidelity(plan: &Plan, saved: &[&Side], saved_plan: Option<&Plan>) -> Option<FidelityPlan> {
+    let has_scores = saved.iter().any(|side| !side.scoring.depths.is_empty());
+    let theirs = saved_plan.and_then(|saved| saved.fidelity).filter(|_| has_scores);
+    let own = (plan.variants.len() > 1).then(|| super::new_fidelity(plan));
+    theirs.map(|theirs| FidelityPlan { is_reused: true, ..theirs }).or(own)
 }
 
 /// Those that the gates name, or else those of a saved stress test.
@@ -289,6 +303,11 @@ fn check(plan: &Plan) -> Result<()> {
                 ensure!(plan.ladder.recall, "--gate answers needs planted facts; turn recall on")
             }
             Subject::Depth => {}
+            Subject::Fidelity => ensure!(
+                plan.fidelity.is_some(),
+                "--gate fidelity needs scores from both sides; save a baseline with `ctxdive run \
+                 --fidelity`, and drop any --no-fidelity"
+            ),
             _ => ensure!(
                 plan.rounds > 1 || compare.is_adaptive,
                 "a gate on speed needs an interval, which one round does not give; use --rounds 2 \

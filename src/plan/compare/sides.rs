@@ -102,6 +102,7 @@ impl Sides {
             found
         } else {
             let side = |series| Side {
+                scoring: Default::default(),
                 turns: Default::default(),
                 series,
                 patterns: Vec::new(),

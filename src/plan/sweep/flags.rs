@@ -23,6 +23,9 @@ pub struct SweepFlags {
     /// Run one share of the settings, and their baseline
     #[arg(long, value_name = "N/OF", value_parser = parse_shard)]
     pub shard: Option<Shard>,
+    /// Do not check whether a setting changes what the model predicts
+    #[arg(long)]
+    pub no_fidelity: bool,
     #[command(flatten)]
     pub load: LoadFlags,
 }

@@ -57,6 +57,7 @@ pub fn resolve(own: &SweepFlags, flags: &PlanFlags, mut file: File) -> Result<Pl
     Ok(Plan {
         rounds: repeats.unwrap_or(REPEATS) as usize,
         cool_down_celsius: table.cool_down_celsius,
+        fidelity: (plan.variants.len() > 1 && !own.no_fidelity).then(|| super::new_fidelity(&plan)),
         sweep: Some(SweepPlan {
             settings,
             shard,

@@ -3,6 +3,7 @@
 mod changes;
 mod chart;
 mod depths;
+mod fidelity;
 mod figure;
 mod front;
 mod grid;

@@ -2,7 +2,7 @@
 
 use super::figure::Illustration;
 use super::timeline::{self, Named};
-use super::{changes, depths, front, patterns, recall, sessions};
+use super::{changes, depths, fidelity, front, patterns, recall, sessions};
 use crate::judge::Judged;
 use crate::judge::cache::CacheResult;
 use crate::judge::compare::Comparison;
@@ -20,10 +20,16 @@ pub fn of(record: &Record, judged: &Judged) -> Vec<Illustration> {
         Judged::Stress(stress) => {
             stress.rows.iter().filter_map(|row| sessions::figure(record, row)).collect()
         }
-        Judged::Sweep(sweep) => front::of_ranking(&Ranking::of(&[Set {
-            label: String::new(),
-            rows: sweep.rows.clone(),
-        }])),
+        Judged::Sweep(sweep) => {
+            let set = Set { label: String::new(), rows: sweep.rows.clone() };
+            let mut scored = indexmap::IndexMap::<_, Vec<_>>::new();
+            sweep
+                .rows
+                .iter()
+                .for_each(|row| scored.entry(row.label()).or_default().extend(&row.fidelity));
+            let divergence = fidelity::figure(&Vec::from_iter(scored));
+            front::of_ranking(&Ranking::of(&[set])).into_iter().chain(divergence).collect()
+        }
     };
     figures.into_iter().chain(timeline::figures(&[own])).collect()
 }
@@ -51,6 +57,11 @@ fn of_comparison(record: &Record, comparison: &Comparison) -> Vec<Illustration> 
     let curves: Vec<_> = sides().map(|side| Curve::of(&side.series)).collect();
     let live = record.run.plan.variants.iter().zip(&comparison.ladders);
     let mut figures = changes::figures(comparison);
+    let scored = |name: &String| {
+        let own = comparison.changes.iter().filter(|row| row.side == *name);
+        (name.clone(), own.flat_map(|row| &row.fidelity).collect())
+    };
+    figures.extend(fidelity::figure(&Vec::from_iter(sides().map(|it| scored(&it.series.name)))));
     figures.extend(patterns::grid(&builds));
     figures.extend(depths::figures(&curves));
     figures

@@ -83,7 +83,8 @@ pub fn more_conversations(server: &Identity) -> &'static str {
              keeps idle conversations in host memory."
         }
         Dialect::Ollama => {
-            "Raise OLLAMA_NUM_PARALLEL and set OLLAMA_MULTIUSER_CACHE=1 to keep more conversations."
+            "Raise OLLAMA_NUM_PARALLEL to keep more conversations. Those that begin alike still \
+             share a slot."
         }
         _ => {
             "Its cache is too small to hold them all, or a gateway sent them to different replicas."
@@ -143,8 +144,9 @@ pub fn more_sessions(server: &Identity, sessions: u64, depth: u64) -> String {
             format!("start llama-server with -np {sessions} -c {}{idle}.", each * sessions)
         }
         Dialect::Ollama => format!(
-            "start Ollama with OLLAMA_NUM_PARALLEL={sessions}, OLLAMA_CONTEXT_LENGTH={each} and \
-             OLLAMA_MULTIUSER_CACHE=1, without which sessions that begin alike share a slot."
+            "start Ollama with OLLAMA_NUM_PARALLEL={sessions} and OLLAMA_CONTEXT_LENGTH={each}. \
+             Sessions that begin alike share a slot all the same, unless OLLAMA_MULTIUSER_CACHE=1 \
+             is set, which crashes some models."
         ),
         Dialect::Vllm => format!(
             "its KV cache must hold {all} tokens: raise --gpu-memory-utilization, or use \

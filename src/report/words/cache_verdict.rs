@@ -29,6 +29,10 @@ pub fn cache_headline(result: &CacheResult) -> String {
         CacheVerdict::NoModelChosen | CacheVerdict::NothingMeasured => {
             "Nothing was measured.".into()
         }
+        CacheVerdict::LacksTheApi => "Nothing was replayed: the server does not answer the API \
+                                      that these requests were written for. Replay them against a \
+                                      server or gateway that does."
+            .into(),
         CacheVerdict::TooShallow => "The server recomputes matching tokens, but under 4,096 that \
                                      is too shallow to judge."
             .into(),

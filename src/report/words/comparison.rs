@@ -1,6 +1,7 @@
 //! The sentences that lead a comparison, and its findings.
 
 use super::changes::{say, share, unlike, unmet, waver};
+use super::fidelity::{departure, inapplicable};
 use crate::judge::Kind;
 use crate::judge::compare::{Change, Headline, Lead};
 use crate::judge::findings::{Remark, Versus};
@@ -34,7 +35,14 @@ pub fn comparison_headline(headline: &Headline) -> String {
     } else {
         "No verdict".into()
     };
-    format!("{label}: {}.{}{remark}", lead(headline), unlike.unwrap_or_default())
+    let mut departures = headline.departures.iter().map(|it| departure(&headline.names[0], it));
+    let first = match &headline.lead {
+        Lead::Worse(row) if row.fidelity.is_some() => departures.next(),
+        _ => None,
+    };
+    let others: String = departures.map(|clause| format!(" {clause}.")).collect();
+    let first = first.unwrap_or_else(|| lead(headline));
+    format!("{label}: {first}.{others}{}{remark}", unlike.unwrap_or_default())
 }
 
 fn lead(Headline { lead, names, tolerance, .. }: &Headline) -> String {
@@ -128,6 +136,7 @@ pub fn versus(versus: &Versus) -> String {
             "{lacks} lacks counts that {has} has for these cache patterns: {}.",
             patterns.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
         ),
+        Versus::NoFidelity { baseline, side, why } => inapplicable(baseline, side, why),
         Versus::SingleVisits(names) => format!(
             "A speed from one visit has no interval, so only a change of over a third can be \
              confirmed ({}). `ctxdive run --rounds 3` saves a baseline that has one.",

@@ -63,6 +63,7 @@ pub fn notes_in_brief(all: &[Written]) -> Option<String> {
         Kind::ClientChanged | Kind::Retokenized => "small, expected losses".into(),
         Kind::Telemetry => "no energy figure".into(),
         Kind::FieldDropped => "optional fields left out".into(),
+        Kind::NoFidelity => "the outputs could not be compared".into(),
         Kind::NoTurns => "the sides could not take turns".into(),
 
         Kind::Looping => "a reply repeats itself".into(),

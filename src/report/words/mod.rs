@@ -5,6 +5,7 @@ mod cache;
 mod cache_verdict;
 mod changes;
 mod comparison;
+pub mod fidelity;
 mod findings;
 mod ladder;
 mod ranking;

@@ -2,6 +2,9 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
+
+use super::fidelity::departure;
 use crate::judge::sweep::{BESIDE, Contender, Contest, Ranking, Set, SweepRow};
 use crate::record::{Metric, Unit};
 use crate::text::{counted, duration, figure, in_unit, short_depth};
@@ -75,6 +78,25 @@ impl Ranking<'_> {
                 _ => format!(" Cheapest is {}: {joules} J a token.", self.name(cheapest)),
             };
             text += &self.doubt(group, "energy", |entry| entry.ties_cheapest);
+        }
+        let others = BESIDE.into_iter().filter_map(|speed| Some(group.other_winner(speed)?.0));
+        let named = [fastest]
+            .into_iter()
+            .chain(others)
+            .chain(group.cheapest().map(|it| &group.entries[it]));
+        let departures = named.filter_map(|entry| entry.departure(&self.name(entry)));
+        let has_a_baseline = fastest.set.rows.iter().any(|row| row.is_baseline);
+        let first = fastest.set.rows.first().filter(|_| !has_a_baseline);
+        let reference = first.map_or("the baseline".into(), SweepRow::label);
+        for clause in departures.map(|it| departure(&reference, &it)).unique() {
+            text += &format!(" But {clause}.");
+        }
+        // The first setting is only the reference, and may itself be the one that is off.
+        let is_apart = |entry: &&Contender| entry.departure("").is_some();
+        if first.is_some_and(|first| first.label() == fastest.label())
+            && let Some(other) = group.entries.iter().find(is_apart)
+        {
+            text += &format!(" It predicts other text than {}.", self.name(other));
         }
         if fastest.score.n == 1 {
             text += " One repeat cannot tell a gap from noise.";

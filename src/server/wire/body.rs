@@ -41,7 +41,8 @@ impl Recipient {
 
     /// Another client's request goes over the API that it was written for.
     pub fn api(&self, request: &Request) -> Api {
-        request.captured.as_ref().map_or(self.settings.api, |captured| captured.api)
+        let captured = request.captured.as_ref().map(|captured| captured.api);
+        captured.or(request.api).unwrap_or(self.settings.api)
     }
 
     pub fn path(&self, api: Api) -> String {

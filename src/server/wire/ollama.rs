@@ -30,6 +30,9 @@ pub fn write(to: &Recipient, request: &Request) -> Body {
     required.extend(object(
         json!({"stream": true, "truncate": false, "shift": false, "options": options}),
     ));
+    if request.wants_probabilities {
+        required.extend(object(json!({"logprobs": true, "top_logprobs": openai::TOP_CHOICES})));
+    }
     let is_raw = to.api(request) == Api::Completion;
     required.extend(is_raw.then(|| ("raw".into(), true.into())));
     Body {
@@ -71,6 +74,7 @@ fn inline_image(part: &Value) -> Option<&str> {
 pub fn read(event: &Value, so_far: &mut SoFar) {
     so_far.output.said.reasoning_key = "thinking";
     openai::read_tool_calls(&event["message"], so_far);
+    openai::read_probabilities(&event["logprobs"], &mut so_far.output);
     let text = |chat: &str, completion: &str| {
         event["message"][chat].as_str().or(event[completion].as_str()).unwrap_or_default()
     };

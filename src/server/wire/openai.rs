@@ -6,13 +6,14 @@ use super::body::{Body, Recipient};
 use super::prompt::prompt_fields;
 use super::reading::SoFar;
 
-use crate::record::value_text;
+use crate::record::{Api, value_text};
 use crate::server::json::{object, string};
 use crate::server::message::flatten;
 use crate::server::output::Output;
 use crate::server::request::Request;
 
-const TOP_CHOICES: u64 = 10;
+/// The most that vLLM, Ollama and OpenAI give.
+pub const TOP_CHOICES: u64 = 20;
 /// Keys of a delta that are read, or that hold no output.
 const KNOWN_KEYS: [&str; 6] =
     ["role", "content", "reasoning", "reasoning_content", "tool_calls", "index"];
@@ -35,7 +36,10 @@ pub fn write(to: &Recipient, request: &Request) -> Body {
         }
     }
     if request.wants_probabilities {
-        optional.extend(object(json!({"logprobs": true, "top_logprobs": TOP_CHOICES})));
+        optional.extend(object(match to.api(request) {
+            Api::Completion => json!({"logprobs": TOP_CHOICES}),
+            _ => json!({"logprobs": true, "top_logprobs": TOP_CHOICES}),
+        }));
     }
     Body { path: to.path(to.api(request)), required, optional }
 }
@@ -70,6 +74,7 @@ pub fn read(event: &Value, so_far: &mut SoFar) {
     let chunks_before = so_far.output.chunks();
     read_tool_calls(delta, so_far);
     read_probabilities(&choice["logprobs"]["content"], &mut so_far.output);
+    read_legacy_probabilities(&choice["logprobs"]["top_logprobs"][0], &mut so_far.output);
     so_far.output.push(so_far.seconds, &reasoning, &content);
     note_unknown(choice, delta, so_far.output.chunks() == chunks_before, so_far);
     so_far.count(&event["usage"], ["prompt_tokens", "completion_tokens"]);
@@ -125,7 +130,15 @@ pub fn read_tool_calls(delta: &Value, so_far: &mut SoFar) {
     }
 }
 
-fn read_probabilities(tokens: &Value, output: &mut Output) {
+/// The completions API maps each token to its value.
+fn read_legacy_probabilities(first: &Value, output: &mut Output) {
+    if let Some(first) = first.as_object().filter(|_| output.first_choices.is_empty()) {
+        let choice = |(token, log): (&String, &Value)| Some((token.clone(), log.as_f64()?.exp()));
+        output.first_choices = first.iter().filter_map(choice).collect();
+    }
+}
+
+pub fn read_probabilities(tokens: &Value, output: &mut Output) {
     for token in tokens.as_array().into_iter().flatten() {
         output.token_ids.extend(token["id"].as_u64().map(|id| id as u32));
         if output.first_choices.is_empty() {

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: every figure of `docs/benchmarks.md`, measured in one run.
 
 mod agreement;
+mod fidelity;
 mod http;
 mod instant;
 mod job;
@@ -44,6 +45,9 @@ const PARTS: &[(&str, Part)] = &[
     ("crowd", stress::crowd),
     ("relay", relay::delay),
     ("relay-memory", relay::memory),
+    ("fidelity", fidelity::flagged),
+    ("fidelity-order", fidelity::against_llama_perplexity),
+    ("fidelity-cost", fidelity::cost),
 ];
 
 /// Runs the named parts, or all of them.
