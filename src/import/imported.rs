@@ -1,13 +1,13 @@
 //! What a file holds.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::blocks::{self, BlockSetting};
 use super::fork::{self, ForkState};
 use super::rows::RawRow;
 use crate::judge::sweep::SweepRow;
 use crate::record::Series;
-use crate::text::grouped;
+use crate::text::{grouped, numbered};
 
 /// What a file holds.
 pub struct Imported {
@@ -28,6 +28,37 @@ pub enum Shape {
 }
 
 impl Imported {
+    /// A tool's speeds against depth. Without any, the file is refused, and not called unmeasured.
+    pub(super) fn of_depths(
+        series: Vec<Series>,
+        mut facts: Vec<(&'static str, String)>,
+    ) -> Result<Self> {
+        let mut all = series.iter().flat_map(|series| &series.observations);
+        let notes = series.iter().take(1).flat_map(|series| &series.notes);
+        ensure!(
+            all.any(|seen| seen.metric.is_timed()),
+            "it holds no speed or time that belongs to one stream at one depth.{}",
+            String::from_iter(notes.map(|note| format!(" {note}")))
+        );
+        facts.retain(|(_, fact)| !fact.is_empty());
+        Ok(Self { series, shape: Shape::Depths, facts })
+    }
+
+    /// With another tool's results from the same post.
+    pub(super) fn joined(mut self, other: Self) -> Result<Self> {
+        ensure!(
+            matches!([&self.shape, &other.shape], [Shape::Depths, Shape::Depths]),
+            "it holds a table, and JSON of another kind; save each in a file of its own"
+        );
+        for mut series in other.series {
+            series.name =
+                numbered(&series.name, |name| self.series.iter().any(|it| it.name == name));
+            self.series.push(series);
+        }
+        self.facts.extend(other.facts);
+        Ok(self)
+    }
+
     pub(super) fn of_blocks(name: &str, rows: &[RawRow]) -> Result<Self> {
         let (series, settings, depth) = blocks::read(name, rows)?;
         let facts = depth.map(|depth| ("Prompt", format!("about {} tokens", grouped(depth))));

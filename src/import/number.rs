@@ -1,7 +1,24 @@
-//! Numbers as other tools write them: `32768`, `32768.0` or `"32768"`.
+//! Numbers as other tools write them: `32768`, `32768.0`, `"32768"` or `"1,024.5 ± 2.0"`.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
+
+/// Commas count as grouping only before a decimal point, since `1,024` may be 1.024. Windows consoles
+/// garble the `±`.
+static MEAN: LazyLock<Regex> = LazyLock::new(|| {
+    let mean = r"(?x)^
+        ( [0-9]{1,3}(?:,[0-9]{3})+\.[0-9]+ | [0-9.eE+-]+? )
+        (?: \s* (?:Â?±|┬▒|\x{fffd}|\+/?-) \s* (?:[0-9.,]+|-?nan) )? $";
+    Regex::new(mean).expect("it is valid")
+});
+
+/// A number, without the deviation after it.
+pub fn mean_of(text: &str) -> Option<f64> {
+    MEAN.captures(text.trim())?[1].replace(',', "").parse().ok()
+}
 
 /// A time, a rate or an amount, which cannot be negative.
 #[derive(Clone, Copy, Deserialize)]
@@ -16,9 +33,12 @@ impl TryFrom<Value> for Amount {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
+        let number = value.as_f64().or_else(|| mean_of(value.as_str()?));
         let number = number.filter(|number| (0.0..1e18).contains(number));
-        number.map(Self).ok_or_else(|| format!("expected a number from 0 up, but found {value}"))
+        number.map(Self).ok_or_else(|| match value.as_str().is_some_and(|it| it.contains(',')) {
+            true => format!("the comma in {value} is ambiguous; write numbers as in 1234.5"),
+            false => format!("expected a number from 0 up, but found {value}"),
+        })
     }
 }
 

@@ -108,16 +108,3 @@ fn starts_json(text: &str) -> bool {
     inner('[').is_some_and(|inner| inner.starts_with('{'))
         || inner('{').is_some_and(|inner| inner.starts_with('"'))
 }
-
-/// JSON that was copied from a web page's table has each line between bars.
-pub fn without_table_bars(text: String) -> String {
-    fn inside(line: &str) -> Option<&str> {
-        Some(line.trim().strip_prefix('|')?.strip_suffix('|')?.trim())
-    }
-    if !text.lines().filter_map(inside).any(|cell| cell.starts_with(['[', '{'])) {
-        return text;
-    }
-    let is_rule = |cell: &str| cell.chars().all(|c| matches!(c, '-' | ':'));
-    let bare = |line| inside(line).map_or(line, |cell| if is_rule(cell) { "" } else { cell });
-    text.lines().flat_map(|line| [bare(line), "\n"]).collect()
-}

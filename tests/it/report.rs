@@ -2,6 +2,7 @@
 
 mod browser;
 mod imports;
+mod tables;
 
 use std::fs;
 use std::path::Path;

@@ -20,6 +20,10 @@ pub struct Foreign {
     overshoots: Vec<u64>,
     rewinds: Vec<u64>,
     losses: Vec<u64>,
+    /// The targets at which the server held more than this ladder had sent.
+    already_warm: Vec<u64>,
+    /// The length of the reply before, which a server may keep too.
+    reply: u64,
     flattered: bool,
 }
 
@@ -39,6 +43,11 @@ impl Foreign {
         let expected = self.below.map_or(0, |(_, depth)| depth);
         let cached = stage.cache_n.map(WholeNumber::get);
         let cached = cached.or_else(|| stage.depth()?.checked_sub(stage.prompt_n?.0));
+        // What an earlier run left in the cache hides what this one would have missed.
+        let was_warm = cached > Some(expected + self.reply + reuse::FULL_MISS);
+        self.already_warm.extend(was_warm.then_some(target));
+        self.reply = stage.predicted_n.map_or(0, WholeNumber::get);
+        let cached = cached.filter(|_| !was_warm);
         let missed = cached.map(|cached| expected.saturating_sub(cached));
         let verdict = reuse::classify(expected, cached, None);
         let judged = missed.filter(|_| expected >= reuse::ROUNDING);
@@ -73,6 +82,13 @@ impl Foreign {
             notes.push(format!(
                 "At {targets}, the server recomputed much of the stage before, so the cache or \
                  the script did not keep the prefix."
+            ));
+        }
+        if !self.already_warm.is_empty() {
+            let targets = listed(&self.already_warm, short_depth);
+            notes.push(format!(
+                "At {targets}, the server already held more than the stage before had sent, so \
+                 missed tokens are unknown."
             ));
         }
         if self.flattered {

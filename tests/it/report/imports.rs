@@ -9,14 +9,14 @@ fn jsonl(rows: &[Value]) -> String {
     rows.iter().map(|row| format!("{row}\n")).collect()
 }
 
-fn report(content: impl AsRef<[u8]>, flags: &str) -> Ran {
+pub fn report(content: impl AsRef<[u8]>, flags: &str) -> Ran {
     let case = Case::new();
     case.write("file.json", content);
     case.plain(&format!("report file.json --out out {flags}"), "out")
 }
 
 /// The name, depth, median, count and source of each row of one metric.
-fn figures(content: impl AsRef<[u8]>, metric: &str) -> Value {
+pub fn figures(content: impl AsRef<[u8]>, metric: &str) -> Value {
     let rows: Vec<Value> =
         serde_json::from_str(&report(content, "--format json").exits(0).stdout).unwrap();
     let wanted = rows.iter().filter(|row| row["metric"] == metric);
@@ -107,7 +107,40 @@ fn llama_benchy_is_cold_unless_its_prefix_was_cached() {
     assert_eq!(figures(file(true), "cold_prefill_tps")[0][2], 900.0);
     assert_eq!(figures(file(true), "ttft_s")[0][2], 0.75);
     assert_eq!(figures(file(false), "prefill_tps"), json!([]));
-    assert_eq!(figures(file(false), "cold_prefill_tps")[0][2], 400.0);
+    let cold = json!([["file", 8704, 400.0, 1, "reported"]]);
+    assert_eq!(figures(file(false), "cold_prefill_tps"), cold);
+}
+
+#[test]
+fn a_ladder_on_a_warm_server_has_no_count_of_misses() {
+    assert_eq!(figures(ladder(7840).to_string(), "missed_tokens")[0][2], 200.0);
+    let warm = ladder(16_030).to_string();
+    assert_eq!(figures(&warm, "missed_tokens"), json!([]));
+    report(warm, "").exits(0).says("At 16k, the server already held more");
+}
+
+#[test]
+fn vllm_bench_gives_only_what_its_summary_shows() {
+    let run = |streams: Value, completed: u64, prompt: u64| {
+        json!({
+            "model_id": "m", "num_prompts": 6, "max_concurrency": streams, "request_rate": "inf",
+            "completed": completed, "total_input_tokens": completed * prompt,
+            "total_output_tokens": completed * 90, "output_throughput": 7.0,
+            "median_ttft_ms": 2500.0, "median_tpot_ms": 40.0, "p99_itl_ms": 0.0,
+        })
+    };
+    let alone = jsonl(&[run(json!(1), 6, 4000), run(json!(1), 5, 9000)]);
+    let decode = [4000, 9000].map(|depth| json!(["file", depth, 25.0, 1, "reported"]));
+    assert_eq!(figures(&alone, "decode_tps"), json!(decode));
+    assert_eq!(figures(&alone, "cold_ttft_s")[1][2], 2.5);
+    for unknown in ["missed_tokens", "cold_prefill_tps", "ttft_s", "gap_p99_s"] {
+        assert_eq!(figures(&alone, unknown), json!([]));
+    }
+    report(&alone, "").exits(0).says("At 9k, 1 of 6 requests failed.");
+    let all_at_once = run(Value::Null, 6, 4000).to_string();
+    assert_eq!(figures(&all_at_once, "cold_ttft_s"), json!([]));
+    report(all_at_once, "").exits(0).says("up to 6 requests at once").says("time in the queue");
+    report(run(json!(1), 0, 0).to_string(), "").exits(2).says("Every request of a run failed.");
 }
 
 #[test]
@@ -184,9 +217,14 @@ fn a_file_that_cannot_be_read_gets_its_line_and_cause() {
             "line 2, `n_gen`: expected a number from 0 up",
         ),
         (format!("[\n{row},\n{}\n]", row.replace(":64", ":NaN")), ":NaN,"),
-        ("| model | test | t/s |\n| - | tg8 | 1 |".into(), "run it with `-o json`"),
-        ("build_commit,n_gen,avg_ts\nabc,8,1".into(), "run it with `-o json`"),
-        ("| model | test | t/s | est_ppt (ms) |".into(), "`--format json"),
+        (
+            json!({"benchmarks": [{"metrics": {"time_to_first_token_ms": {}}}]}).to_string(),
+            "this is from guidellm, which ctxdive does not read",
+        ),
+        (json!({"benchmarks": [{"name": "sort"}]}).to_string(), "no rows that ctxdive knows"),
+        (json!({"target_tokens": 900, "loss": 2.5}).to_string(), "no rows that ctxdive knows"),
+        (json!({"pl": 4, "n_kv": 2560, "speed_pp": 9}).to_string(), "llama-batched-bench sums"),
+        ("==== Serving Benchmark Result ====".into(), "run it with `--save-result`"),
         (String::new(), "no rows that ctxdive knows"),
     ] {
         assert!(!report(content, "").exits(2).says(message).folder.exists());

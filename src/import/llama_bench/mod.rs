@@ -1,11 +1,13 @@
-//! llama-bench's `-o json` and `-o jsonl`.
+//! llama-bench's `-o json` and `-o jsonl`, and what its tests mean.
+
+pub mod table;
 
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::imported::{Imported, Shape};
+use super::imported::Imported;
 use super::number::{Amount, WholeNumber};
 use super::rows::RawRow;
 use super::series::{Spot, note_once, series};
@@ -48,19 +50,26 @@ struct Test {
 }
 
 pub fn read(name: &str, rows: &[RawRow]) -> Result<Imported> {
-    let mut distinct = Distinct::default();
-    let mut tests: Vec<Vec<Test>> = Vec::new();
+    let (mut distinct, mut tests) = (Distinct::default(), Vec::new());
     for row in rows {
         let test = row.parse()?;
-        let mut settings = settings::of_row(row)?;
-        settings.retain(|key, _| !MEASURED.contains(&key.as_str()));
-        let number = distinct.number(settings);
-        tests.resize_with(distinct.settings.len(), Vec::new);
-        tests[number].push(test);
+        tests.push((distinct.number(settings_among(settings::of_row(row)?)), test));
     }
-    let named = distinct.names(name).into_iter().zip(tests);
+    imported(name, &distinct, tests)
+}
+
+fn settings_among(mut keys: Settings) -> Settings {
+    keys.retain(|key, _| !MEASURED.contains(&key.as_str()));
+    keys
+}
+
+/// Each test comes after the number of its setting.
+fn imported(name: &str, distinct: &Distinct, tests: Vec<(usize, Test)>) -> Result<Imported> {
+    let mut by_setting = Vec::from_iter(distinct.settings.iter().map(|_| Vec::new()));
+    tests.into_iter().for_each(|(number, test)| by_setting[number].push(test));
+    let named = distinct.names(name).into_iter().zip(by_setting);
     let series = named.map(|(name, tests)| series_of(name, &tests)).collect();
-    Ok(Imported { series, shape: Shape::Depths, facts: facts(&distinct.settings) })
+    Imported::of_depths(series, facts(distinct.shared()))
 }
 
 fn series_of(name: String, tests: &[Test]) -> Series {
@@ -88,7 +97,9 @@ fn series_of(name: String, tests: &[Test]) -> Series {
         // The same test again is another run that was appended to the file.
         let visit = *repeats.entry((prompt, made, depth)).and_modify(|n| *n += 1).or_insert(0);
         let (source, rates) = test.rates();
-        if rates.len() == 1 {
+        if test.samples_ns.is_none() && test.samples_ts.is_none() {
+            note_once(&mut series, "A rate is llama-bench's mean, and counts as one sample.");
+        } else if rates.len() == 1 {
             note_once(&mut series, "A row with one sample has an unknown spread.");
         }
         let place = Spot { visit, depth: filed_under };
@@ -131,10 +142,7 @@ fn test_name(lengths: (u64, u64)) -> String {
     }
 }
 
-/// What all settings share.
-fn facts(all: &[Settings]) -> Vec<(&'static str, String)> {
-    let mut shared = all.first().cloned().unwrap_or_default();
-    shared.retain(|key, value| all.iter().all(|settings| settings.get(key) == Some(value)));
+fn facts(mut shared: Settings) -> Vec<(&'static str, String)> {
     let mut facts = vec![("Tool", "llama-bench".to_owned())];
     facts.extend(
         FACTS
@@ -142,9 +150,6 @@ fn facts(all: &[Settings]) -> Vec<(&'static str, String)> {
             .filter_map(|&(name, key)| Some((name, value_text(&shared.shift_remove(key)?)))),
     );
     shared.retain(|key, _| !key.starts_with("model_"));
-    let flags: Vec<_> =
-        shared.iter().map(|(key, value)| format!("{key}={}", value_text(value))).collect();
-    facts.push(("Flags", flags.join(" ")));
-    facts.retain(|(_, fact)| !fact.is_empty());
+    facts.push(("Flags", settings::as_flags(&shared)));
     facts
 }
