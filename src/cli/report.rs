@@ -2,14 +2,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use super::exit::Exit;
 use super::folder;
 use super::streams::{print, tell};
 use crate::import::Input;
 use crate::record::Folder;
-use crate::report::{Format, REPORT_FILES, merged};
+use crate::report::{Deliverable, Format, REPORT_FILES, benchmark_action, merged};
 
 /// Rebuild reports from saved results, or from other tools' files
 #[derive(Args)]
@@ -17,7 +17,8 @@ use crate::report::{Format, REPORT_FILES, merged};
   ctxdive report results/20300101-120000-localhost-8080
   ctxdive report results/old bench.json --label ours --label llama-bench --out both")]
 pub struct ReportCommand {
-    /// Result folders, or JSON from llama-bench, llama-benchy or a ladder or sweep script
+    /// Result folders, or files or pasted posts with the output of llama-bench, llama-benchy,
+    /// llama-sweep-bench, `vllm bench serve`, or a ladder or sweep script
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Where report.md and report.html go [default: a lone result's own folder, else
@@ -29,13 +30,25 @@ pub struct ReportCommand {
     labels: Vec<String>,
     /// What standard output holds
     #[arg(long, default_value = "table")]
-    format: Format,
+    format: Printed,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Printed {
+    Table,
+    Md,
+    Json,
+    Csv,
+    /// Rates and depths, for github-action-benchmark's customBiggerIsBetter
+    BiggerIsBetter,
+    /// Times and missed tokens, for its customSmallerIsBetter
+    SmallerIsBetter,
 }
 
 impl ReportCommand {
     pub fn execute(self) -> Result<Exit> {
         let inputs = Input::read_all(&self.paths, &self.labels)?;
-        let output = merged::of(inputs, !self.labels.is_empty())?;
+        let (output, printed) = self.draw(inputs)?;
         let files = output.files()?;
         let folder = self.folder()?;
         for (name, content) in &files {
@@ -59,13 +72,32 @@ impl ReportCommand {
             );
         }
         folder::check_reports(&folder)?;
-        print(&output.render(self.format)?)?;
+        print(&printed)?;
         fs::create_dir_all(&folder).with_context(|| {
             format!("cannot create {}; name another folder with --out", folder.display())
         })?;
         folder::save(&folder, &files)?;
         tell(&format!("\nSaved report.md and report.html in {}", folder.display()));
         Ok(Exit::Passed)
+    }
+
+    /// The reports, and what to print.
+    fn draw(&self, inputs: Vec<Input>) -> Result<(Deliverable, String)> {
+        let labelled = !self.labels.is_empty();
+        let format = match self.format {
+            Printed::Table => Format::Table,
+            Printed::Md => Format::Md,
+            Printed::Json => Format::Json,
+            Printed::Csv => Format::Csv,
+            Printed::BiggerIsBetter | Printed::SmallerIsBetter => {
+                let is_bigger = matches!(self.format, Printed::BiggerIsBetter);
+                let printed = benchmark_action::draw(&inputs, labelled, is_bigger)?;
+                return Ok((merged::of(inputs, labelled)?, printed));
+            }
+        };
+        let output = merged::of(inputs, labelled)?;
+        let printed = output.render(format)?;
+        Ok((output, printed))
     }
 
     fn folder(&self) -> Result<PathBuf> {

@@ -1,5 +1,6 @@
 //! Words and draws what was judged. Reaches no verdict, opens no socket and runs no command.
 
+pub mod benchmark_action;
 mod cache;
 mod compare;
 mod csv;

@@ -1,5 +1,6 @@
 //! Reports of real results: what they hold, what they keep out, and how they are rebuilt.
 
+mod benchmark_action;
 mod browser;
 mod imports;
 mod tables;
