@@ -121,7 +121,12 @@ async fn watch(
     tell(&greeting(address, &server.name));
 
     let mut follow = async |passed: Passed| {
-        let body = passed.body().context("a request could not be read")?;
+        let why = if passed.status.is_some() {
+            "a request could not be read"
+        } else {
+            "the server did not answer"
+        };
+        let body = passed.body().context(why)?;
         if let Some(capture) = capture.as_mut().filter(|_| matches!(passed.status, Some(200..300)))
         {
             capture.add(passed.api, &body)?;

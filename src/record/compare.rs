@@ -57,7 +57,7 @@ pub enum PlannedSide {
     /// An index into the plan's variants.
     Live(usize),
     /// Kept whole, so that the result does not depend on the files that it came from.
-    Saved(Side),
+    Saved(Box<Side>),
 }
 
 impl PlannedSide {

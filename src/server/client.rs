@@ -176,15 +176,19 @@ impl Server {
         if self.api() == Api::Completion {
             return Some(String::new());
         }
-        let chat =
-            self.render(&Request { api: Some(Api::Chat), ..Request::from_user(MARK) }).await?;
+        let request = Request { api: Some(Api::Chat), max_tokens: 1, ..Request::from_user(MARK) };
+        let before_mark = |text: String| Some(text.split_once(MARK)?.0.to_owned());
+        if self.dialect() == Dialect::Ollama {
+            return before_mark(product::templated_by_ollama(&self.endpoint, &request).await?);
+        }
+        let chat = self.render(&request).await?;
         let plain = Request { api: Some(Api::Completion), ..Request::from_user(&chat.text) };
         // A completion gets its own start token.
         let text = match self.tokenize(&plain).await.ok()?.len() > chat.tokens.len() {
             true => self.detokenize(chat.tokens.get(1..)?).await?,
             false => chat.text,
         };
-        Some(text.split_once(MARK)?.0.to_owned())
+        before_mark(text)
     }
 
     pub async fn detokenize(&self, tokens: &[u32]) -> Option<String> {

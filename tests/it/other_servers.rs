@@ -61,6 +61,16 @@ fn ollama_is_measured_at_its_clients_window_unless_another_is_asked_for() {
 }
 
 #[test]
+fn the_zero_that_ollama_fills_into_responses_is_no_lost_cache() {
+    let case = Case::new();
+    let server = ollama(&case, &["dense"]);
+    let flags = "--api responses --targets 1000,3000 --output-tokens 16";
+    let rows = case.run(&format!("run {} {flags}", server.url)).stages();
+    assert_eq!(column(&rows, "status"), json!(["ok", "ok"]));
+    assert_eq!(column(&rows, "cache_n"), json!([null, null]));
+}
+
+#[test]
 fn ollama_shrinks_an_overflow() {
     let case = Case::new();
     let server = ollama(&case, &["dense"]);

@@ -88,7 +88,8 @@ fn a_least_limit_on_the_reply_is_met_whether_or_not_it_is_named() {
 fn output_that_is_not_plain_text_is_not_credited_to_the_time_of_what_is() {
     let parts = |word| json!({"content": [{"type": "thinking", "thinking": [{"type": "text", "text": word}]}]});
     let unknown = |word| json!({"musing": word});
-    let shapes: [(fn(String) -> Value, _); 4] = [
+    type Shape = fn(String) -> Value;
+    let shapes: [(Shape, _); 4] = [
         (parts, json!({"completion_tokens": 48})),
         (unknown, json!({"completion_tokens": 48})),
         (

@@ -18,6 +18,8 @@ const MISSED: [[Metric; 2]; 2] = [
 
 /// Requests whose computed tokens differ by more than this factor are different jobs.
 const SAME_JOB: f64 = 1.25;
+/// A rate depends less on the count than a time does, until the batches differ.
+const SAME_RATE: f64 = 3.0;
 
 pub struct Pair<'a> {
     pub baseline: &'a Side,
@@ -172,7 +174,7 @@ impl Pair<'_> {
     fn measured(&self, metric: Metric, a: &AtDepth, b: &AtDepth) -> Option<Change> {
         let change = self.change(metric, a, b)?;
         let computed = |at: &AtDepth| match metric {
-            Metric::TtftS => at.median(Metric::PrefillTokens),
+            Metric::TtftS | Metric::PrefillTps => at.median(Metric::PrefillTokens),
             Metric::ClimbTps => {
                 let reused = at.median(Metric::ReusedTokens);
                 let lost_it = at.median(Metric::MissedTokens) > Some(MISSED_LIMIT);
@@ -180,7 +182,8 @@ impl Pair<'_> {
             }
             _ => None,
         };
-        let jobs = computed(a).zip(computed(b)).filter(|(a, b)| a.max(*b) > a.min(*b) * SAME_JOB);
+        let most = if metric == Metric::PrefillTps { SAME_RATE } else { SAME_JOB };
+        let jobs = computed(a).zip(computed(b)).filter(|(a, b)| a.max(*b) > a.min(*b) * most);
         let is_prefill =
             matches!(metric, Metric::PrefillTps | Metric::ColdPrefillTps | Metric::ClimbTps);
         // The client's clock also counts the upload, the template and the tokenizer.

@@ -53,7 +53,7 @@ pub fn sides_among(record: &Record, live: &[Live]) -> Vec<Side> {
         PlannedSide::Live(variant) => measured(*variant),
         PlannedSide::Saved(side) => {
             // Its samples pair with nothing that is measured now, and are not stored by turn.
-            let mut side = Side { turns: TurnValues::new(), ..side.clone() };
+            let mut side = Side { turns: TurnValues::new(), ..Side::clone(side) };
             // 0.1.1 stored the counts without their word.
             for count in side.patterns.iter_mut().filter(|count| count.reuse.is_none()) {
                 let cached =

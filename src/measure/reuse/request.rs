@@ -13,25 +13,31 @@ pub struct Counter {
     pub block: Option<u64>,
     /// SGLang leaves the count out when it is 0.
     omits_zero: bool,
+    /// Ollama fills in a 0 where an API requires the count and it has none.
+    is_a_placeholder: bool,
 }
 
 impl Counter {
     pub fn of(visit: &Visit) -> Self {
         let samples = visit.requests();
-        let is_sglang = visit.identity.as_ref().is_some_and(|it| it.dialect == Dialect::Sglang);
+        let is = |dialect| visit.identity.as_ref().is_some_and(|it| it.dialect == dialect);
+        let has_hit =
+            samples.clone().filter_map(Sample::accepted).any(|it| it.cached_tokens > Some(0));
         let counts =
             samples.clone().filter_map(Sample::accepted).any(|it| it.cached_tokens.is_some());
         let (block, is_set_to) =
             visit.identity.as_ref().map(|it| (it.block, it.counts_cached)).unwrap_or_default();
         Self {
             block: block.or_else(|| block_size(samples)),
-            omits_zero: is_set_to || (is_sglang && counts),
+            omits_zero: is_set_to || (is(Dialect::Sglang) && counts),
+            is_a_placeholder: is(Dialect::Ollama) && !has_hit,
         }
     }
 
     pub fn cached(self, reply: &Reply) -> Option<u64> {
         reply
             .cached_tokens
+            .filter(|_| !self.is_a_placeholder)
             .or(reply.prompt_tokens.filter(|_| self.omits_zero && !reply.shared).map(|_| 0))
     }
 

@@ -117,7 +117,7 @@ impl Sides {
         ensure!(!found.is_empty(), "{} holds no measurement to compare", path.display());
         for mut side in found {
             side.series.name = self.unique(&side.series.name);
-            self.planned.push(PlannedSide::Saved(side));
+            self.planned.push(PlannedSide::Saved(Box::new(side)));
         }
         Ok(())
     }

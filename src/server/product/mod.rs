@@ -11,6 +11,7 @@ mod tokenizer;
 mod vllm;
 
 pub use meters::Tallies;
+pub use ollama::templated as templated_by_ollama;
 pub use slots::{SlotAction, Slots};
 pub use tokenizer::{detokenize, render, tokenize};
 

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use crate::record::Identity;
 use crate::server::endpoint::Endpoint;
-use crate::server::json::string;
+use crate::server::json::{object, string};
+use crate::server::request::Request;
+use crate::server::wire;
 
 async fn trained_window(server: &Endpoint) -> Option<u64> {
     let shown = server.http.ask("/api/show", &json!({"model": server.recipient.model})).await?;
@@ -39,4 +41,12 @@ pub async fn describe(server: &Endpoint) -> Identity {
             .map(|(on_gpu, all)| on_gpu / all),
         ..Identity::default()
     }
+}
+
+/// A chat as its template makes it. A version without this debugging field makes one token instead.
+pub async fn templated(server: &Endpoint, request: &Request) -> Option<String> {
+    let mut body = wire::write(&server.recipient, request);
+    body.required.extend(object(json!({"stream": false, "_debug_render_only": true})));
+    let answer = server.http.ask(&body.path.clone(), &server.recipient.seal(body)).await?;
+    string(&answer["_debug_info"]["rendered_template"])
 }

@@ -12,7 +12,7 @@ use super::{Bench, job, number, row, timed};
 
 const OLDER_LLAMA: u32 = 8224;
 /// Each depth is a try, on a passage of its own.
-const TWENTY_DEPTHS: &str = "600..2500:100";
+const TWENTY_DEPTHS: &str = "500..1640:60";
 const Q8: &str = "-ctk q8_0 -ctv q8_0";
 const Q4: &str = "-ctk q4_0 -ctv q4_0";
 const ROPE: &str = "--rope-freq-base 30000";
