@@ -5,7 +5,9 @@ interface Chart {
   kind: "lines" | "points" | "bars" | "intervals" | "spans";
   x: Axis;
   y: Axis;
+  log: boolean;
   rows: string[];
+  short_rows: string[][];
   marks: Mark[];
   traces: Trace[];
   /** Not in the JSON: kept from the first drawing. */
@@ -19,8 +21,9 @@ interface Axis {
 
 interface Trace {
   name: string;
-  colour: number;
-  joined: boolean;
+  colour: string;
+  dashes: number[] | null;
+  dots: boolean;
   points: Point[];
 }
 

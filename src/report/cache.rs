@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::page::{self, Page, Table, marked};
+use super::figures::pattern_name;
+use super::page::{self, NOT_JUDGED, Page, Table, marked};
 use super::words::{cache_headline, said_once, watch};
 use crate::judge::cache::{CacheResult, Cause, PatternRow};
 use crate::judge::findings::Caching;
@@ -20,10 +21,7 @@ pub fn page(record: &Record, result: &CacheResult) -> Page {
     let server = record.visits.values().find_map(|visit| visit.identity.as_ref());
     let (rows, left_out) = shown(&result.rows);
     let several_depths = record.run.plan.cache.as_ref().is_some_and(|cache| cache.depths.len() > 1);
-    let name = |row: &PatternRow| match &row.case {
-        Some(number) if result.is_watched => format!("request {number}"),
-        case => row.pattern.with_case(case.as_deref()),
-    };
+    let name = |row: &PatternRow| pattern_name(row.pattern, row.case.as_deref(), result.is_watched);
     let label = |row: &PatternRow| match several_depths && row.pattern != Pattern::Replay {
         true => format!("{} at {}", name(row), short_depth(row.depth)),
         false => name(row),
@@ -111,7 +109,7 @@ fn table(rows: &[&PatternRow], left_out: usize, name: &dyn Fn(&PatternRow) -> St
     table.add("verdict", "", rows, |row| match row.status {
         CacheStatus::Ok if !expects(row) => Some("cold".into()),
         CacheStatus::Ok => {
-            Some(row.reuse.map_or("shallow".into(), |reuse| marked(word(reuse), row.reuse_source)))
+            Some(row.reuse.map_or(NOT_JUDGED.into(), |reuse| marked(word(reuse), row.reuse_source)))
         }
         CacheStatus::NotApplicable => Some("n/a".into()),
         other => Some(word(other)),
@@ -122,6 +120,9 @@ fn table(rows: &[&PatternRow], left_out: usize, name: &dyn Fn(&PatternRow) -> St
         None => row.blame.map(word),
     });
     table.explain_marks();
+    if table.rows().flatten().any(|cell| cell == NOT_JUDGED) {
+        table.notes.push("A loss is judged only where 4,096 tokens or more were reusable.".into());
+    }
     if left_out > 0 {
         table.notes.push(format!(
             "cache.json has {} more requests, which lost no more than these.",

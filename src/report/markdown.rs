@@ -6,6 +6,7 @@ use regex::Regex;
 
 use super::details::Details;
 use super::page::{Page, Table, shortened};
+use super::paste::pasteable;
 use super::privacy::Privacy;
 use crate::judge::findings::Written;
 
@@ -90,7 +91,7 @@ impl Markdown<'_> {
     }
 
     fn command(&self, (caption, line): &(String, String)) -> String {
-        let line = shortened(self.privacy.clean(line));
+        let line = pasteable(line, self.privacy);
         let longest = line.split(|c| c != '`').map(str::len).max().unwrap_or(0);
         let fence = "`".repeat(longest.max(2) + 1);
         format!("{}:\n{fence}sh\n{line}\n{fence}", self.text(caption.trim_end_matches(':')))

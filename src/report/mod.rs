@@ -11,11 +11,13 @@ mod fidelity;
 mod figures;
 mod html;
 mod imported;
+mod labels;
 mod ladder;
 mod markdown;
 pub mod merged;
 mod output;
 mod page;
+mod paste;
 mod privacy;
 pub mod progress;
 #[cfg(test)]

@@ -1,5 +1,8 @@
 //! A result in words and cells, which each format then draws in its own way.
 
+use std::collections::HashSet;
+
+use super::labels::clipped_apart;
 use crate::judge::findings::Written;
 use crate::measure::usage::Usage;
 use crate::record::{Identity, Source};
@@ -7,6 +10,8 @@ use crate::text::grouped;
 
 pub const UNKNOWN: &str = "-";
 pub const INFERRED: &str = "~ marks what is inferred.";
+/// In place of a verdict on a loss of under 4,096 tokens.
+pub const NOT_JUDGED: &str = "not judged";
 /// Of a terminal, in columns.
 pub const WIDTH: usize = 100;
 
@@ -57,6 +62,41 @@ impl Table {
             });
         }
         any_known
+    }
+
+    /// A column of names of at most `most` characters, which stay apart.
+    pub fn add_names<T>(
+        &mut self,
+        heading: &str,
+        most: usize,
+        rows: &[T],
+        name: impl Fn(&T) -> Option<String>,
+    ) {
+        if self.add(heading, "", rows, name)
+            && let Some(column) = self.columns.last_mut()
+        {
+            column.cells = clipped_apart(&column.cells, most);
+        }
+    }
+
+    /// The columns after the first that a reader of a row cannot do without: those that it takes
+    /// to tell the rows apart, and the verdict.
+    pub fn essential_columns(&self) -> Vec<usize> {
+        const MOST_NAMES: usize = 3;
+        let rows: Vec<_> = self.rows().collect();
+        let tells_apart = |&count: &usize| {
+            rows.iter().map(|row| &row[..count]).collect::<HashSet<_>>().len() == rows.len()
+        };
+        // A column with a unit is a measurement, even where it happens to differ in every row.
+        let may_name =
+            self.columns.iter().skip(1).take_while(|column| column.unit.is_empty()).count() + 1;
+        let names =
+            (1..=may_name.min(MOST_NAMES).min(self.columns.len())).find(tells_apart).unwrap_or(1);
+        let is_the_verdict = |&at: &usize| match self.columns[at].name.as_str() {
+            "" => at + 1 == self.columns.len(),
+            name => name == "verdict",
+        };
+        (1..names).chain((names..self.columns.len()).filter(is_the_verdict)).collect()
     }
 
     pub fn has_mark(&self, mark: char) -> bool {
@@ -124,8 +164,9 @@ pub fn clipped(text: &str, most: usize) -> String {
 }
 
 /// No one text from a server or a file may swell a report.
+pub const MOST_CHARS: usize = 4000;
+
 pub fn shortened(text: String) -> String {
-    const MOST_CHARS: usize = 4000;
     if text.len() <= MOST_CHARS { text } else { clipped(&text, MOST_CHARS) }
 }
 
@@ -148,4 +189,26 @@ pub fn gpu_peak(usage: &Usage) -> Option<String> {
     let memory = usage.peak_gpu_memory_mib.map(|mib| format!("{:.1} GiB", mib / 1024.0));
     let power = usage.peak_power_w.map(|watts| format!("{watts:.0} W"));
     [memory, power].into_iter().flatten().reduce(|memory, power| format!("{memory} {power}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rows_essentials_are_what_names_it_and_its_verdict() {
+        let essential = |columns: &[(&str, &'static str, [&str; 2])]| {
+            let mut table = Table::default();
+            for (name, unit, cells) in columns {
+                table.add(name, unit, cells, |cell| Some(cell.to_string()));
+            }
+            table.essential_columns()
+        };
+        let (metric, rate) = (("metric", "", ["decode"; 2]), ("new", "tok/s", ["1", "2"]));
+        assert_eq!(
+            essential(&[metric, ("depth", "", ["0", "8k"]), rate, ("", "", ["same"; 2])]),
+            [1, 3]
+        );
+        assert_eq!(essential(&[metric, rate, ("verdict", "", ["full"; 2]), rate]), [2]);
+    }
 }

@@ -123,6 +123,11 @@ impl Privacy {
 
     /// Also makes the text printable.
     pub fn clean(&self, text: &str) -> String {
+        self.clean_with_home(text, "~")
+    }
+
+    /// With `mark` for each home folder.
+    pub fn clean_with_home(&self, text: &str, mark: &str) -> String {
         let mut text = self.redactor.redact(&printable(text));
         for (name, secret) in secrets::in_text(&text) {
             let named = format!(
@@ -134,9 +139,9 @@ impl Privacy {
         }
         text = KEY.replace_all(&text, format!("${{scheme}}{REDACTED}")).into_owned();
         if let Some(home) = &self.home {
-            text = text.replace(&format!("{home}/"), "~/");
+            text = text.replace(&format!("{home}/"), &format!("{mark}/"));
         }
-        text = HOME.replace_all(&text, "~$end$slash").into_owned();
+        text = HOME.replace_all(&text, format!("{mark}$end$slash")).into_owned();
         text = RESULT_FOLDER.replace_all(&text, "$1").into_owned();
         for address in ADDRESSES.iter() {
             text = address

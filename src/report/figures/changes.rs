@@ -1,13 +1,13 @@
 //! A comparison's changes, with their intervals.
 
-use super::{BLUE, Chart, GREEN, GREY, Illustration, Plot, Point, RED, Trace, axis};
+use super::{Chart, Illustration, Plot, Point, Tone, Trace, axis};
 use crate::judge::compare::{Change, Comparison, Word};
 
-const WORDS: [(Word, &str, usize); 4] = [
-    (Word::Worse, "worse", RED),
-    (Word::Better, "better", BLUE),
-    (Word::Same, "same", GREEN),
-    (Word::Inconclusive, "inconclusive", GREY),
+const WORDS: [(Word, &str, Tone); 4] = [
+    (Word::Worse, "worse", Tone::Bad),
+    (Word::Better, "better", Tone::Good),
+    (Word::Same, "same", Tone::Base),
+    (Word::Inconclusive, "inconclusive", Tone::Neutral),
 ];
 
 pub fn figures(comparison: &Comparison) -> Vec<Illustration> {
@@ -24,18 +24,18 @@ pub fn figures(comparison: &Comparison) -> Vec<Illustration> {
 }
 
 fn figure(title: &str, sides: &str, changes: &[&Change]) -> Option<Illustration> {
-    let traces = WORDS.map(|(word, name, colour)| {
+    let traces = WORDS.map(|(word, name, tone)| {
         let own = changes.iter().enumerate().filter(|(_, change)| change.word == word);
         let points = own.filter_map(|(row, change)| {
             let range = change.interval.map(|it| [it.low * 100.0, it.high * 100.0]);
             Some(Point { range, ..Point::at(row as f64, change.change? * 100.0) })
         });
-        Trace::new(name, colour, points.collect())
+        Trace { points: points.collect(), ..Trace::toned(name, tone) }
     });
     let chart = Chart::new(Plot::Intervals, axis("metric", ""), axis("change", "%"), traces)?;
     let reading = match changes.iter().any(|change| change.interval.is_some()) {
         true => "with 95% intervals",
-        false => "with no interval, since a side was visited once",
+        false => "with no interval, since a side was measured once",
     };
     let rows = changes.iter().map(|change| change.label()).collect();
     Some(Illustration::chart(title, &format!("{sides}, {reading}."), Chart { rows, ..chart }))

@@ -1,6 +1,6 @@
 //! A sweep's settings: decode against joules with its front, and each speed alone.
 
-use super::{BLUE, Chart, GREY, Illustration, Plot, Point, RED, Trace, axis};
+use super::{Axis, Chart, Illustration, Plot, Point, Tone, Trace, axis};
 use crate::judge::sweep::{BESIDE, Contender, Contest, Ranking};
 use crate::record::Metric;
 
@@ -16,9 +16,13 @@ pub fn of_ranking(ranking: &Ranking) -> Vec<Illustration> {
     ranking.groups.iter().flat_map(of_group).collect()
 }
 
+fn settings_and_baseline() -> [Trace; 2] {
+    [Trace::new("settings", Vec::new()), Trace::toned("baseline", Tone::Base)]
+}
+
 fn front(ranking: &Ranking, group: &Contest) -> Option<Illustration> {
     let cheapest = group.cheapest();
-    let trace = |name, colour, joined, belongs: fn(&Contender) -> bool| {
+    let trace = |trace: Trace, joined, belongs: fn(&Contender) -> bool| {
         let points =
             group.entries.iter().enumerate().filter(|(_, entry)| belongs(entry)).filter_map(
                 |(place, entry)| {
@@ -27,12 +31,13 @@ fn front(ranking: &Ranking, group: &Contest) -> Option<Illustration> {
                     Some(Point { label: ranking.name(entry), named, ..Point::at(joules, speed) })
                 },
             );
-        Trace { joined, ..Trace::new(name, colour, points.rev().collect()) }
+        Trace { joined, points: points.rev().collect(), ..trace }
     };
+    let [settings, baseline] = settings_and_baseline();
     let traces = [
-        trace("other settings", GREY, false, |entry| !entry.on_front && !entry.is_baseline()),
-        trace("front", BLUE, true, |entry| entry.on_front),
-        trace("baseline", RED, false, |entry| entry.is_baseline()),
+        trace(settings, false, |entry| !entry.on_front && !entry.is_baseline()),
+        trace(Trace::toned("front", Tone::Good), true, |entry| entry.on_front),
+        trace(baseline, false, |entry| entry.is_baseline()),
     ];
     let [x, y] = match group.relative {
         true => [axis("energy", "× baseline"), axis("total decode", "× baseline")],
@@ -46,8 +51,7 @@ fn front(ranking: &Ranking, group: &Contest) -> Option<Illustration> {
 }
 
 fn values(ranking: &Ranking, group: &Contest, metric: Metric) -> Option<Illustration> {
-    let mut traces = [("settings", BLUE), ("baseline", RED)]
-        .map(|(name, colour)| Trace::new(name, colour, Vec::new()));
+    let mut traces = settings_and_baseline();
     for (row, entry) in group.entries.iter().enumerate() {
         let Some(values) = entry.values(metric) else { continue };
         let range = (values.n > 1).then_some([values.min, values.max]);
@@ -55,12 +59,7 @@ fn values(ranking: &Ranking, group: &Contest, metric: Metric) -> Option<Illustra
         traces[usize::from(entry.is_baseline())].points.push(point);
     }
     let about = metric.definition();
-    let chart = Chart::new(
-        Plot::Intervals,
-        axis("setting", ""),
-        axis(about.label, about.unit.symbol()),
-        traces,
-    )?;
+    let chart = Chart::new(Plot::Intervals, axis("setting", ""), Axis::of(metric), traces)?;
     let rows = group.entries.iter().map(|entry| ranking.name(entry)).collect();
     let caption = "All streams together. Median and range of the repeats.";
     Some(Illustration::chart(

@@ -1,27 +1,17 @@
 //! Coloured cells that say their values.
 
+use super::Tone;
+
 pub struct Grid {
     pub corner: &'static str,
-    pub columns: Vec<String>,
+    /// Each a heading, and what stands in small print under it.
+    pub columns: Vec<(String, String)>,
     pub rows: Vec<(String, Vec<Option<Cell>>)>,
 }
 
 pub struct Cell {
     pub text: String,
-    pub hover: String,
+    /// Shown when the cell is opened.
+    pub detail: String,
     pub tone: Tone,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Tone {
-    Good,
-    Fair,
-    Bad,
-    Unknown,
-}
-
-impl Tone {
-    pub fn name(self) -> &'static str {
-        ["good", "fair", "bad", "unknown"][self as usize]
-    }
 }

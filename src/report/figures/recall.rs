@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::grid::{Cell, Grid, Tone};
-use super::{Drawing, Illustration};
+use super::grid::{Cell, Grid};
+use super::{Drawing, Illustration, Tone};
 use crate::judge::ladder::Row;
 use crate::text::short_target;
 
@@ -18,19 +18,21 @@ pub fn figure<'a>(
             asked.entry((depth, index, name)).or_default().push(recall.by_position());
         }
     }
-    let columns = asked.values().next()?[0].map(|(position, _)| position.to_owned()).to_vec();
+    let columns = asked.values().next()?[0]
+        .map(|(position, _)| (position.to_owned(), String::new()))
+        .to_vec();
     let rows = asked.iter().map(|((depth, _, name), rounds)| {
         let depth = short_target(*depth);
         let cell = |position: usize| {
             let answers: Vec<_> = rounds.iter().filter_map(|round| round[position].1).collect();
             let (right, all) = (answers.iter().filter(|&&right| right).count(), answers.len());
             let (text, tone) = match right {
-                _ if all == 0 => ("unknown".into(), Tone::Unknown),
+                _ if all == 0 => ("unknown".into(), Tone::Neutral),
                 0 => ("missed".into(), Tone::Bad),
                 _ if right == all => ("found".into(), Tone::Good),
                 _ => (format!("{right} of {all}"), Tone::Fair),
             };
-            Some(Cell { text, hover: format!("{right} of {all} answers right at {depth}"), tone })
+            Some(Cell { text, detail: format!("{right} of {all} answers right at {depth}"), tone })
         };
         let cells = (0..columns.len()).map(cell).collect();
         (if several { format!("{name} {depth}") } else { depth }, cells)

@@ -1,6 +1,7 @@
 //! Which charts each kind of result gets.
 
 use super::figure::Illustration;
+use super::patterns::Build;
 use super::timeline::{self, Named};
 use super::{changes, depths, fidelity, front, patterns, recall, sessions};
 use crate::judge::Judged;
@@ -44,16 +45,17 @@ pub fn of_ladders(curves: &[Curve], runs: &[(Named, &RunResult)]) -> Vec<Illustr
 }
 
 pub fn of_caches(results: &[(Named, &CacheResult)]) -> Vec<Illustration> {
-    let counts = |result: &CacheResult| result.rows.iter().filter_map(|row| row.count()).collect();
     let builds: Vec<_> =
-        results.iter().map(|(named, result)| (named.name, counts(result))).collect();
+        results.iter().map(|(named, result)| Build::of(named.name, result)).collect();
     let own = patterns::grid(&builds).into_iter().chain(patterns::missed_tokens(&builds));
     own.chain(timeline::figures(&Vec::from_iter(results.iter().map(|it| it.0)))).collect()
 }
 
 fn of_comparison(record: &Record, comparison: &Comparison) -> Vec<Illustration> {
     let sides = || comparison.sides.iter();
-    let builds: Vec<_> = sides().map(|it| (it.series.name.as_str(), it.patterns.clone())).collect();
+    let builds: Vec<_> = sides()
+        .map(|it| Build { name: &it.series.name, counts: it.patterns.clone(), is_watched: false })
+        .collect();
     let curves: Vec<_> = sides().map(|side| Curve::of(&side.series)).collect();
     let live = record.run.plan.variants.iter().zip(&comparison.ladders);
     let mut figures = changes::figures(comparison);
@@ -63,7 +65,7 @@ fn of_comparison(record: &Record, comparison: &Comparison) -> Vec<Illustration> 
     };
     figures.extend(fidelity::figure(&Vec::from_iter(sides().map(|it| scored(&it.series.name)))));
     figures.extend(patterns::grid(&builds));
-    figures.extend(depths::figures(&curves));
+    figures.extend(depths::of_comparison(&curves, comparison));
     figures
         .extend(recall::figure(live.map(|(server, rows)| (server.name.as_str(), rows.as_slice()))));
     figures

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{BLUE, Chart, GREY, Illustration, ORANGE, Plot, Point, RED, Trace, axis};
+use super::{Chart, Illustration, Plot, Point, Tone, Trace, axis};
 use crate::judge::stress::Row;
 use crate::measure::stress::{TurnJudge, waited};
 use crate::record::{Duty, FailureKind, Load, Record, Sample, StressTrial, VisitId};
@@ -34,9 +34,13 @@ pub fn figure(record: &Record, row: &Row) -> Option<Illustration> {
     };
     let names: BTreeMap<_, _> =
         samples.iter().map(|it| (key(it), name(duty(it), it.step.conversation))).collect();
-    let mut traces =
-        [("waiting", GREY), ("missed or failed", RED), ("reply", BLUE), ("stall", ORANGE)]
-            .map(|(name, colour)| Trace::new(name, colour, Vec::new()));
+    let mut traces = [
+        ("waiting", Tone::Neutral),
+        ("missed or failed", Tone::Bad),
+        ("reply", Tone::Good),
+        ("stall", Tone::Fair),
+    ]
+    .map(|(name, tone)| Trace::toned(name, tone));
     for sample in samples {
         let (line, start) = (
             names.range(..key(sample)).count() as f64,

@@ -3,7 +3,9 @@
 (() => {
   "use strict";
   const FAMILY = getComputedStyle(document.body).fontFamily;
-  const DASHES = [[], [7, 4], [2, 4]];
+  // Of `uPlot.join`: a null also covers the x values that other traces have around it.
+  const NULL_EXPAND = 2;
+  const LOG_SCALE = 3;
   const HEIGHT = 240;
   const ROW_HEIGHT = 28;
   // Half of an A4 page: the print layout does not exist yet when `beforeprint` fires.
@@ -43,7 +45,7 @@
       }
       return [xs, ys];
     });
-    return uPlot.join(columns);
+    return uPlot.join(columns, columns.map(() => [NULL_EXPAND, NULL_EXPAND]));
   }
 
   /** @type {(chart: Chart) => Ranges} */
@@ -64,13 +66,25 @@
     const near = y => Math.min(y, Math.max(100, ...points.map(point => point.y * 1.5)));
     /** @type {Pair} */
     const rows = [-0.5, chart.rows.length - 0.5];
+    /** @type {Pair | false} */
+    const log = chart.log && [Math.min(...ys) / 1.5, Math.max(...ys) * 1.5];
     return {
-      lines: { x: fromZero(xs, 0.03), y: fromZero(ys, chart.marks.length ? 0.2 : 0.1) },
+      lines: { x: fromZero(xs, 0.03), y: log || fromZero(ys, chart.marks.length ? 0.2 : 0.1) },
       points: { x: around(xs, 0.08), y: around(ys, 0.18) },
       bars: { x: rows, y: fromZero(ys, 0.04) },
       spans: { x: rows, y: fromZero(ys, 0.02) },
-      intervals: { x: rows, y: chart.y.unit === "%" ? around([...ys.map(near), -2, 2], 0.08) : fromZero(ys, 0.08) },
+      intervals: { x: rows, y: chart.y.unit === "%" ? around([...ys.map(near), -2, 2], 0.08) : log || fromZero(ys, 0.08) },
     }[chart.kind];
+  }
+
+  // Round values on a log axis: the finest of these steps that gives no more than `most`.
+  /** @type {(min: number, max: number, most: number) => number[]} */
+  function logTicks(min, max, most) {
+    const first = Math.floor(Math.log10(min));
+    const powers = Array.from({ length: Math.ceil(Math.log10(max)) - first }, (_, at) => 10 ** (first + at));
+    const choices = [[1, 2, 5], [1, 3], [1]].map(steps =>
+      powers.flatMap(power => steps.map(step => step * power)).filter(tick => tick >= min && tick <= max));
+    return choices.find(ticks => ticks.length <= most) ?? choices[2].filter((_, at, all) => at % Math.ceil(all.length / most) === 0);
   }
 
   /** @type {(chart: Chart, width: number) => uPlot.Axis[]} */
@@ -89,34 +103,33 @@
     const below = { side: 2, size: 24, space: 70 };
     /** @type {uPlot.Axis} */
     const left = { side: 3, gap: 9, size: (_, texts) => widest(texts ?? []) + 15 };
-    if (!isSideways(chart)) return [{ ...axis(chart.x), ...below }, { ...axis(chart.y), ...left, space: 36 }];
-    // The middle goes, since names often differ only at their ends.
-    /** @param {string} text */
-    const fitted = text => {
-      let [shown, kept] = [text, text.length >> 1];
-      while (widest([shown]) > width * 0.42 && --kept > 1) shown = `${text.slice(0, kept)}…${text.slice(-kept)}`;
-      return shown;
-    };
+    const y = axis(chart.y);
+    if (chart.log) {
+      const most = isSideways(chart) ? Math.max(3, width / 110) : 8;
+      y.label += ", log scale";
+      y.splits = (_plot, _axis, min, max) => logTicks(min, max, most);
+      y.filter = (_, ticks) => ticks;
+    }
+    if (!isSideways(chart)) return [{ ...axis(chart.x), ...below }, { ...y, ...left, space: 36 }];
+    const names = chart.short_rows.find(names => widest(names) <= width * 0.48) ?? chart.short_rows.at(-1) ?? [];
     const rows = {
       label: undefined, stroke: colour("ink"), grid: { show: false },
-      splits: () => chart.rows.map((_, row) => row), values: () => chart.rows.map(fitted),
+      splits: () => chart.rows.map((_, row) => row), values: () => names,
     };
-    return [{ ...axis(chart.x), ...left, ...rows }, { ...axis(chart.y), ...below }];
+    return [{ ...axis(chart.x), ...left, ...rows }, { ...y, ...below }];
   }
 
   /** @type {(chart: Chart, trace: Trace) => uPlot.Series} */
   function series(chart, trace) {
-    const stroke = colour(`c${trace.colour}`);
-    const dots = { show: true, size: 8, width: 0, fill: stroke };
+    const stroke = colour(trace.colour);
+    const dots = { show: trace.dots, size: 8, width: 0, fill: stroke };
     if (chart.kind === "bars") {
       const paths = uPlot.paths.bars?.({ size: [1, 20, 20] });
       return { stroke, fill: stroke, width: 0, paths, points: { show: false } };
     }
-    if (chart.kind === "spans") return { stroke, paths: () => null, points: { show: false } };
-    if (chart.kind !== "lines" || !trace.joined) return { stroke, paths: () => null, points: dots };
-    const few = trace.points.length <= 24;
-    const dash = few ? DASHES[trace.colour % 3].map(length => length * uPlot.pxRatio) : [];
-    return { stroke, width: few ? 2 : 1.5, dash, points: { ...dots, size: 7, show: few } };
+    if (chart.kind !== "lines" || !trace.dashes) return { stroke, paths: () => null, points: dots };
+    const dash = trace.dashes.map(length => length * uPlot.pxRatio);
+    return { stroke, width: trace.dots ? 2 : 1.5, dash, points: dots };
   }
 
   // In CSS pixels from the plot's corner, or in the canvas's own.
@@ -140,20 +153,21 @@
       ctx.stroke();
     };
     /** @param {number} x */
-    const upright = x => line(colour("c7"), 1, [x, bbox.top], [x, bbox.top + bbox.height]);
+    const upright = x => line(colour("neutral"), 1, [x, bbox.top], [x, bbox.top + bbox.height]);
     /** @type {Span[]} */
     const taken = [];
-    /** @type {(text: string, x: number, y: number, fill: string) => void} */
+    /** @type {(text: string, x: number, y: number, fill: string) => boolean} */
     const write = (text, x, y, fill) => {
       const width = ctx.measureText(text).width;
       const left = Math.max(bbox.left, Math.min(x, bbox.left + bbox.width - width));
       /** @type {(span: Span) => boolean} */
       const overlaps = ([from, to, at]) => left < to && from < left + width && Math.abs(at - y) < 13 * scale;
-      if (taken.some(overlaps)) return;
+      if (taken.some(overlaps)) return false;
       taken.push([left - 4 * scale, left + width + 4 * scale, y]);
       Object.assign(ctx, { fillStyle: fill, strokeStyle: colour("page"), lineWidth: 3 * scale, lineJoin: "round" });
       ctx.strokeText(text, left, y);
       ctx.fillText(text, left, y);
+      return true;
     };
     ctx.save();
     ctx.setLineDash([]);
@@ -164,10 +178,10 @@
     marks.forEach(([x]) => upright(x));
     marks.reverse().forEach(([x, name]) => write(name, x + 4 * scale, bbox.top + 7 * scale, colour("soft")));
     for (const trace of chart.traces) {
-      const stroke = colour(`c${trace.colour}`);
+      const stroke = colour(trace.colour);
       /** @param {Point} point */
       const at = (point, y = point.y) => place(plot, chart, point.x, y, true);
-      if (chart.kind === "points" && trace.joined) line(stroke, 1.5, ...trace.points.map(point => at(point)));
+      if (chart.kind === "points" && trace.dashes) line(stroke, 2, ...trace.points.map(point => at(point)));
       for (const point of trace.points) {
         const { range } = point;
         if (!range) continue;
@@ -185,16 +199,17 @@
         });
       }
     }
-    // The front's highest end is named above it and its lowest below, unless that hides a point.
+    // A name stands at the nearest place above or below its point where it hides nothing.
     const named = pointsOf(chart).filter(point => point.named).sort((a, b) => b.y - a.y);
-    named.forEach((point, rank) => {
+    for (const other of named.length ? pointsOf(chart) : []) {
+      const [left, top] = place(plot, chart, other.x, other.y, true);
+      taken.push([left - 4 * scale, left + 4 * scale, top]);
+    }
+    for (const point of named) {
       const [x, y] = place(plot, chart, point.x, point.y, true);
-      write(/** @type {string} */ (point.label), x - 4 * scale, y + (rank ? 15 : -14) * scale, colour("ink"));
-      for (const other of rank ? [] : pointsOf(chart)) {
-        const [left, top] = place(plot, chart, other.x, other.y, true);
-        taken.push([left, left, top]);
-      }
-    });
+      const heights = [-14, 15, -24, 25].map(offset => y + offset * scale).filter(at => at > 6 * scale);
+      heights.some(at => write(/** @type {string} */ (point.label), x - 4 * scale, at, colour("ink")));
+    }
     ctx.restore();
   }
 
@@ -232,7 +247,7 @@
       padding: [8, 16, 0, 0],
       scales: {
         x: { time: false, range: range.x, ...(sideways && { ori: 1, dir: -1 }) },
-        y: { range: range.y, ...(sideways && { ori: 0, dir: 1 }) },
+        y: { range: () => range.y, ...(chart.log && { distr: LOG_SCALE }), ...(sideways && { ori: 0, dir: 1 }) },
       },
       axes: axes(chart, width),
       series: [{}, ...order(chart.traces).map(trace => series(chart, trace))],

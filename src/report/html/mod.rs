@@ -5,8 +5,9 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::details::Details;
 use super::document::{Paper, Section};
-use super::figures::{Chart, Drawing, Grid, Illustration, MOST_TRACES};
+use super::figures::{Chart, Drawing, Grid, Illustration, Look, MOST_TRACES, Palette};
 use super::page::{Table, shortened};
+use super::paste::pasteable;
 use super::privacy::Privacy;
 use crate::judge::findings::Written;
 use crate::text::excerpt;
@@ -15,6 +16,8 @@ const MOST_BYTES: usize = 480_000;
 /// Tables up to this long go above the charts, and findings beyond this many are folded.
 const SHORT_TABLES: usize = 16;
 const OPEN_FINDINGS: usize = 6;
+/// A grid of more columns takes the page's whole width.
+const NARROW_GRID: usize = 3;
 /// Even a mistake in escaping could then load nothing.
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
@@ -25,13 +28,16 @@ const SCRIPT: &str = concat!(
     "*/\n",
     include_str!("uplot/uPlot.iife.min.js"),
     include_str!("charts.js"),
+    include_str!("tables.js"),
 );
 
 /// Shows less of every list until the file is small enough.
 pub fn draw(document: &Paper) -> Result<String> {
+    let palette = &Palette::of(document.sections.iter().flat_map(|section| &section.figures));
     let mut most = 256;
     loop {
-        let text = Html { privacy: &document.privacy, most }.document(document)?.into_string();
+        let text =
+            Html { privacy: &document.privacy, palette, most }.document(document)?.into_string();
         if text.len() <= MOST_BYTES || most == 1 {
             return Ok(text);
         }
@@ -41,6 +47,7 @@ pub fn draw(document: &Paper) -> Result<String> {
 
 struct Html<'a> {
     privacy: &'a Privacy,
+    palette: &'a Palette<'a>,
     /// Of the items of any one list: rows, findings, a chart's points.
     most: usize,
 }
@@ -152,7 +159,13 @@ impl Html<'_> {
 
     fn table(&self, table: &Table) -> Markup {
         let (flush_left, (rows, left_out)) = (table.flush_left(), table.rows_within(self.most));
-        let class = |index: usize| flush_left[index].then_some("text");
+        let essential = table.essential_columns();
+
+        let class = |index: usize| {
+            let classes = [("text", flush_left[index]), ("essential", essential.contains(&index))];
+            let classes: Vec<_> = classes.iter().filter(|it| it.1).map(|it| it.0).collect();
+            (!classes.is_empty()).then(|| classes.join(" "))
+        };
         html! {
             section.table {
                 @if !table.title.is_empty() { h2 { (self.text(&table.title)) } }
@@ -164,7 +177,8 @@ impl Html<'_> {
                             }
                         } }
                         tbody { @for cells in rows { tr {
-                            @for (index, cell) in cells.iter().enumerate() { td class=[class(index)] { (self.text(cell)) } }
+                            th.text scope="row" { (self.text(cells[0])) }
+                            @for (index, cell) in cells.iter().enumerate().skip(1) { td class=[class(index)] { (self.text(cell)) } }
                         } } }
                     } }
                 }
@@ -179,7 +193,9 @@ impl Html<'_> {
         html! {
             @for (caption, line) in commands.iter().take(self.most) {
                 p.caption { (self.text(caption.trim_end_matches(':'))) }
-                pre { @for word in self.text(line).split_inclusive(' ') { span.word { (word) } } }
+                pre { @for word in pasteable(line, self.privacy).split_inclusive(' ') {
+                    @if word.starts_with('-') && !word.contains('\n') { span.word { (word) } } @else { (word) }
+                } }
             }
         }
     }
@@ -195,8 +211,10 @@ impl Html<'_> {
     }
 
     fn figure(&self, figure: &Illustration) -> Result<Markup> {
+        let is_wide =
+            matches!(&figure.drawing, Drawing::Grid(grid) if grid.columns.len() > NARROW_GRID);
         Ok(html! {
-            figure {
+            figure.wide[is_wide] {
                 figcaption { h2 { (self.text(&figure.title)) } p.note { (self.text(&figure.caption)) } }
                 @match &figure.drawing {
                     Drawing::Chart(chart) => (self.chart(chart, &figure.title)?),
@@ -207,7 +225,8 @@ impl Html<'_> {
     }
 
     fn chart(&self, whole: &Chart, title: &str) -> Result<Markup> {
-        let (chart, omission) = whole.reduced(self.most, |text| excerpt(&self.text(text), 120));
+        let (chart, omission) =
+            whole.reduced(self.most, self.palette, |text| self.text(text).replace('\n', " "));
         // With no `<` in it, nothing can end the element early.
         let json = serde_json::to_string(&chart)?.replace('<', r"\u003c");
         Ok(html! {
@@ -216,7 +235,7 @@ impl Html<'_> {
             }
             @if chart.names_traces() {
                 ul.legend { @for trace in &chart.traces {
-                    li { i class={ (chart.kind.name()) " c" (trace.colour) } {} (trace.name) }
+                    li { (key(&trace.look)) (trace.name) }
                 } }
             }
             @if let Some(omission) = omission { p.note { (omission) } }
@@ -229,13 +248,15 @@ impl Html<'_> {
             div.scroll { table.grid {
                 thead { tr {
                     th.text { (grid.corner) }
-                    @for column in grid.columns.iter().take(self.most) { th { (self.text(column)) } }
+                    @for (name, under) in grid.columns.iter().take(self.most) { th { (self.text(name)) " " small { (under) } } }
                 } }
                 tbody { @for (name, cells) in grid.rows.iter().take(self.most) { tr {
                     th.text scope="row" { (self.text(name)) }
                     @for cell in cells.iter().take(self.most) {
                         @match cell {
-                            Some(cell) => td class=(cell.tone.name()) title=(self.text(&cell.hover)) { (self.text(&cell.text)) },
+                            Some(cell) => td class=(cell.tone.name()) {
+                                details name="cell" { summary { (self.text(&cell.text)) } (self.text(&cell.detail)) }
+                            },
                             None => td {},
                         }
                     }
@@ -243,6 +264,19 @@ impl Html<'_> {
             } }
             (self.left_out(grid.rows.len(), "rows"))
             (self.left_out(grid.columns.len(), "columns"))
+        }
+    }
+}
+
+/// A trace in small, for the legend.
+fn key(Look { colour, dashes, dots }: &Look) -> Markup {
+    let lengths = |dashes: &[u8]| Vec::from_iter(dashes.iter().map(u8::to_string)).join(" ");
+    let width = if dashes.is_some() { 36 } else { 12 };
+    html! {
+        svg width=(width) height="12" aria-hidden="true" style={ "color: var(--" (colour) ")" } {
+            @if let Some(dashes) = dashes { path d="M0 6H36" stroke-dasharray=(lengths(dashes)) {} }
+            @if *dots { circle cx=(width / 2) cy="6" r="4" {} }
+            @if dashes.is_none() && !dots { rect width="12" height="12" rx="2" {} }
         }
     }
 }

@@ -4,8 +4,9 @@ use crate::import::blocks::{self, BlockSetting};
 use crate::import::contrasts::{self, Contrast};
 use crate::judge::findings::Written;
 use crate::report::document::Section;
-use crate::report::figures::{BLUE, Chart, GREY, Illustration, Plot, Point, RED, Trace, axis};
-use crate::report::page::{Page, Table, clipped};
+use crate::report::figures::{Chart, Illustration, Plot, Point, Tone, Trace, axis};
+use crate::report::labels::clipped_apart;
+use crate::report::page::{Page, Table};
 use crate::text::{figure, percent};
 
 pub fn section(name: &str, settings: &[BlockSetting]) -> Section {
@@ -71,7 +72,8 @@ fn table(settings: &[BlockSetting]) -> Table {
     table.add("CPU", "s", settings, |it| mean(it.cpu_seconds));
     table.add("disk", "MB", settings, |it| it.io_mb.map(|read| format!("{:.0}", read.mean.0)));
     let room = table.room().max(12);
-    table.columns[0].cells = settings.iter().map(|it| clipped(&it.label, room)).collect();
+    table.columns[0].cells =
+        clipped_apart(&Vec::from_iter(settings.iter().map(|it| &it.label)), room);
     table.notes.push(
         "Figures are means. Drift is the slowest block over the fastest. Intervals are at 95%, by \
          a pooled t on the logs of the block means. * marks the file's own figure."
@@ -82,8 +84,8 @@ fn table(settings: &[BlockSetting]) -> Table {
 
 fn chart(contrasts: &[Contrast]) -> Option<Illustration> {
     let change = |ratio: f64| (ratio - 1.0) * 100.0;
-    let words = [("faster", BLUE), ("slower", RED), ("inconclusive", GREY)];
-    let mut traces = words.map(|(word, colour)| Trace::new(word, colour, Vec::new()));
+    let words = [("faster", Tone::Good), ("slower", Tone::Bad), ("inconclusive", Tone::Neutral)];
+    let mut traces = words.map(|(word, tone)| Trace::toned(word, tone));
     for (row, contrast) in contrasts.iter().enumerate() {
         let word = if contrast.is_clear() { usize::from(contrast.ratio > 1.0) } else { 2 };
         traces[word].points.push(Point {

@@ -3,7 +3,7 @@
 use crate::import::fork::{self, ForkState, TimedWay};
 use crate::report::document::Section;
 use crate::report::figures::{Chart, Illustration, Plot, Point, Trace, axis};
-use crate::report::page::{Page, Table, clipped};
+use crate::report::page::{Page, Table};
 use crate::text::{figure, grouped};
 
 pub fn section(name: &str, states: &[ForkState]) -> Section {
@@ -26,8 +26,8 @@ pub fn section(name: &str, states: &[ForkState]) -> Section {
 
     let ms = |seconds: f64| figure(seconds * 1e3);
     let mut table = Table::default();
-    table.add("state", "", &rows, |(state, _)| state.state.as_ref().map(|name| clipped(name, 20)));
-    table.add("way", "", &rows, |(_, way)| Some(clipped(way.name, 20)));
+    table.add_names("state", 20, &rows, |(state, _)| state.state.clone());
+    table.add_names("way", 20, &rows, |(_, way)| Some(way.name.into()));
     table.add("prefix", "tokens", &rows, |(state, _)| Some(grouped(state.prefix_tokens.0)));
     table.add("suffixes", "", &rows, |(state, _)| Some(state.suffix_lengths.len().to_string()));
     table.add("main phase", "ms", &rows, |(_, way)| way.phase(longest).map(|it| ms(it.median)));
@@ -61,11 +61,11 @@ fn agreement(states: &[ForkState]) -> String {
 
 fn chart(rows: &[(&ForkState, TimedWay)]) -> Option<Illustration> {
     let phases: indexmap::IndexSet<_> = rows.iter().flat_map(|(_, way)| way.phases()).collect();
-    let traces = phases.into_iter().enumerate().map(|(colour, phase)| {
+    let traces = phases.into_iter().map(|phase| {
         let point = |(row, (_, way)): (usize, &(_, TimedWay))| {
             Some(Point::at(row as f64, way.phase(phase)?.median * 1e3))
         };
-        Trace::new(phase, colour, rows.iter().enumerate().filter_map(point).collect())
+        Trace::new(phase, rows.iter().enumerate().filter_map(point).collect())
     });
     let chart = Chart::new(Plot::Bars, axis("way", ""), axis("time", "ms"), traces)?;
     let name = |(state, way): &(&ForkState, TimedWay)| {

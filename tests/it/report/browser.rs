@@ -7,7 +7,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use crate::rig::Case;
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync \
                      --disable-background-networking --disable-component-update \
@@ -15,33 +17,7 @@ const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --di
                      --dump-dom";
 
 /// Added to a copy of the report, to write down what the browser made of it.
-const PROBE: &str = r#"<script>addEventListener("load", async () => {
-  const charts = [];
-  for (const chart of document.querySelectorAll(".chart")) {
-    const canvas = chart.querySelector("canvas");
-    const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
-    const drawn = new Set();
-    for (let at = 0; at < pixels.length; at += 4) {
-      if (pixels[at + 3] > 127) drawn.add(pixels[at] << 16 | pixels[at + 1] << 8 | pixels[at + 2]);
-    }
-    const colours = JSON.parse(chart.firstElementChild.textContent).traces.map(trace =>
-      getComputedStyle(document.body).getPropertyValue("--c" + trace.colour));
-    const over = chart.querySelector(".u-over");
-    const { left, top } = over.getBoundingClientRect();
-    for (const kind of ["mouseenter", "mousemove"]) {
-      over.dispatchEvent(new MouseEvent(kind, { clientX: left + 40, clientY: top + 20, movementX: 1 }));
-    }
-    await new Promise(done => setTimeout(done));
-    charts.push({
-      drawn: colours.some(colour => drawn.has(parseInt(colour.slice(1), 16))),
-      hover: chart.querySelector(".tip:not([hidden])")?.textContent ?? "",
-      rows: chart.parentElement.querySelectorAll("tbody tr").length,
-    });
-  }
-  const requests = performance.getEntriesByType("resource").length;
-  console.log("probed");
-  document.body.textContent = "PROBE" + JSON.stringify({ charts, requests }) + "PROBE";
-});</script>"#;
+const PROBE: &str = concat!("<script>", include_str!("probe.js"), "</script>");
 
 fn browser() -> Option<OsString> {
     let on_path = |name: &&str| {
@@ -51,12 +27,14 @@ fn browser() -> Option<OsString> {
     env::var_os("CHROMIUM").or_else(|| names.into_iter().find(on_path).map(OsString::from))
 }
 
-/// Every chart is drawn, shows a value on hover and has a table, with no error and no request.
-pub fn assert_draws(report: &Path) {
+/// Every chart is drawn as its legend says, shows a value on hover and has a table, with no error
+/// and no request. At a phone's width, rows keep their names in view. Gives what was seen.
+pub fn assert_draws(report: &Path) -> Option<Value> {
     let Some(browser) = browser() else {
         // Written this way, it gets past the test harness's capture.
         let notice = "notice: no Chromium on PATH or in CHROMIUM, so a report was not opened\n";
-        return std::io::stderr().write_all(notice.as_bytes()).unwrap();
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
+        return None;
     };
     let scratch = tempfile::tempdir().unwrap();
     let copy = scratch.path().join("report.html");
@@ -81,4 +59,24 @@ pub fn assert_draws(report: &Path) {
         chart["drawn"] == true && hover.contains(char::is_numeric) && chart["rows"] != 0
     };
     assert!(seen["requests"] == 0 && !charts.is_empty() && charts.iter().all(works), "{seen:#}");
+    assert_eq!(seen["faults"], json!([]));
+    Some(seen)
+}
+
+/// Its servers were launched in the order A B B A.
+#[test]
+fn a_comparison_is_drawn_with_its_tables_values_and_its_servers_pauses() {
+    let case = Case::new();
+    let saved = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1/compare");
+    for name in ["run.json", "journal.jsonl"] {
+        case.write(&format!("out/{name}"), super::read(&saved, name));
+    }
+    let ran = case.plain("report out", "out").exits(0).says("57,598");
+    assert!(super::read(&ran.folder, "report.html").contains(r#""tip":"new\n57,598 tok/s"#));
+    if let Some(seen) = assert_draws(&ran.folder.join("report.html")) {
+        assert!(
+            ["gaps", "tight", "cells"].iter().all(|it| seen[it].as_u64() > Some(0)),
+            "{seen:#}"
+        );
+    }
 }
