@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use crate::record::{PORT, Unit};
+use crate::record::{Launch, PORT, Unit};
 
 /// Keeps foreign text from moving the cursor or reordering a line. Line breaks stay.
 pub fn printable(text: &str) -> String {
@@ -124,6 +124,11 @@ pub fn shell_line<'a>(
         };
     let env = env.into_iter().map(|(name, value)| format!("{}={}", quoted(name), quoted(value)));
     env.chain(words.iter().map(quoted)).collect::<Vec<_>>().join(" ")
+}
+
+/// With a usual port for `{port}`, so that it starts as it is.
+pub fn launch_line(launch: &Launch) -> String {
+    shell_line(&launch.env, &launch.words).replace(PORT, "8080")
 }
 
 /// `a, b and c`

@@ -42,13 +42,15 @@ pub fn start(plan: &Plan, access: &AccessFlags, output: &OutputFlags) -> Result<
     if !output.yes {
         consent::to_pay(&job)?;
     }
-    in_a_new_folder(&job, output.out.as_deref(), |folder, record| {
+    let config = crate::plan::config_used(access.config.as_deref(), plan, &job.access.redactor);
+    in_a_new_folder(&job, config, output.out.as_deref(), |folder, record| {
         job.measure(folder, record, output.format)
     })
 }
 
 pub fn in_a_new_folder(
     job: &Job,
+    config: Option<String>,
     out: Option<&Path>,
     fill: impl FnOnce(Folder, Record) -> Result<Exit>,
 ) -> Result<Exit> {
@@ -63,6 +65,7 @@ pub fn in_a_new_folder(
         arguments: job.access.public_arguments(
             std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()),
         ),
+        config,
         corpus_checksum: job.corpus.checksum(),
         host: telemetry::host(),
         plan: public,

@@ -80,7 +80,7 @@ impl WatchCommand {
         let listener =
             listener.context("cannot listen there; name another address with --listen")?;
         listener.set_nonblocking(true)?;
-        measure::in_a_new_folder(&job, self.out.as_deref(), |folder, record| {
+        measure::in_a_new_folder(&job, None, self.out.as_deref(), |folder, record| {
             let runtime = job::runtime()?;
             let watched = match self.save.as_deref().map(SavedCapture::create).transpose() {
                 Ok(capture) => runtime.block_on(watch(&job, &folder, listener, capture)),

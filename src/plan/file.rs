@@ -29,6 +29,9 @@ pub struct File {
     /// Paths in the file start from its folder.
     #[serde(skip)]
     pub folder: PathBuf,
+    /// The same tables, as they stand in the file.
+    #[serde(skip)]
+    pub written: toml::Table,
 }
 
 impl File {
@@ -44,7 +47,8 @@ impl File {
         let content = text_file::read(path, LIMIT_MIB)?;
         let file: Self =
             toml::from_str(&content).map_err(|error| explain(path, &content, &error))?;
-        Ok(Self { folder: path.parent().unwrap_or(path).to_owned(), ..file })
+        let folder = path.parent().unwrap_or(path).to_owned();
+        Ok(Self { folder, written: toml::from_str(&content).unwrap_or_default(), ..file })
     }
 }
 

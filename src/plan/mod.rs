@@ -4,6 +4,7 @@ mod access;
 pub mod cache;
 mod common;
 pub mod compare;
+mod excerpt;
 mod expect;
 mod file;
 mod flags;
@@ -17,6 +18,7 @@ mod value;
 pub mod variant;
 
 pub use access::Access;
+pub use excerpt::config_used;
 pub use file::{DEFAULTS, FILE_NAME, File};
 pub use flags::{AccessFlags, PlanFlags};
 pub use restore::{deeds, restore_secrets};

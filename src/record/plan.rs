@@ -23,6 +23,9 @@ pub struct Run {
     pub seed: u32,
     /// The arguments that ctxdive was given, without secrets.
     pub arguments: Vec<String>,
+    /// The tables of its settings file that it used, as TOML. Absent if they held a secret.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<String>,
     /// A checksum of the user's corpus, which a resume must find unchanged.
     pub corpus_checksum: Option<u32>,
     pub host: Host,

@@ -2,10 +2,12 @@
 
 use crate::measure::usage;
 use crate::record::{Command, Devices, Record, Run, Variant, Visit};
-use crate::text::{grouped, shell_line};
+use crate::text::{grouped, launch_line, shell_line};
 
 /// A sweep's many servers differ only in what its tables show.
 const MOST_SERVERS: usize = 6;
+/// Not `stages.toml`, which the reader may have one of.
+const PASTED_FILE: &str = "ctxdive-reproduce.toml";
 
 #[derive(Default)]
 pub struct Details {
@@ -63,7 +65,7 @@ fn server(variant: &Variant, visit: Option<&Visit>) -> Details {
         title: variant.name.clone(),
         facts: known(facts),
         commands: Vec::from_iter(
-            launch.map(|launch| ("Launched with".into(), shell_line(&launch.env, &launch.words))),
+            launch.map(|launch| ("Launched with".into(), launch_line(launch))),
         ),
     }
 }
@@ -97,8 +99,42 @@ fn run(run: &Run) -> Details {
     if run.plan.command == Command::Watch {
         facts.remove(0);
     }
-    let commands = vec![("To reproduce".into(), reproducing_command(run))];
-    Details { title: "The run".into(), facts, commands }
+    Details { title: "The run".into(), facts, commands: vec![reproduction(run)] }
+}
+
+/// The caption and the lines, which first write what the run took from its file.
+fn reproduction(run: &Run) -> (String, String) {
+    let mut words = reproducing_command(run);
+    let Some(config) = &run.config else {
+        let launches = run.plan.variants.iter().any(|variant| variant.launch.is_some());
+        let needs_a_file =
+            has_flag(&words, "--config") || (launches && !has_flag(&words, "--launch"));
+        let with = if needs_a_file { ", with the settings file that it ran with" } else { "" };
+        return (format!("To reproduce{with}"), shell_line([], &words));
+    };
+    words = without(&words, &["--config"]);
+    words.extend(["--config".into(), PASTED_FILE.into()]);
+    // shlex would escape its way through the file's many double quotes.
+    let config = config.replace('\'', r"'\''");
+    let lines = format!("printf %s '{config}' > {PASTED_FILE}\n{}", shell_line([], &words));
+    ("To reproduce".into(), lines)
+}
+
+fn has_flag(words: &[String], flag: &str) -> bool {
+    words.iter().any(|word| word.split('=').next() == Some(flag))
+}
+
+/// Less these flags and their values.
+fn without(words: &[String], flags: &[&str]) -> Vec<String> {
+    let (mut kept, mut words) = (Vec::new(), words.iter());
+    while let Some(word) = words.next() {
+        match word.split_once('=') {
+            None if flags.contains(&word.as_str()) => drop(words.next()),
+            Some((flag, _)) if flags.contains(&flag) => {}
+            _ => kept.push(word.clone()),
+        }
+    }
+    kept
 }
 
 fn known<const N: usize>(
@@ -108,16 +144,9 @@ fn known<const N: usize>(
 }
 
 /// As it was typed, less where the output went, plus the ladder that a file or a default chose.
-fn reproducing_command(run: &Run) -> String {
+fn reproducing_command(run: &Run) -> Vec<String> {
     let mut words = vec!["ctxdive".to_owned()];
-    let mut typed = run.arguments.iter();
-    while let Some(word) = typed.next() {
-        match word.split_once('=') {
-            None if word == "--out" || word == "--format" => drop(typed.next()),
-            Some(("--out" | "--format", _)) => {}
-            _ => words.push(word.clone()),
-        }
-    }
+    words.extend(without(&run.arguments, &["--out", "--format"]));
     let (plan, ladder) = (&run.plan, &run.plan.ladder);
     let targets = match &plan.cache {
         Some(cache) if !plan.climbs => cache.depths.iter().map(|&depth| Some(depth)).collect(),
@@ -145,13 +174,12 @@ fn reproducing_command(run: &Run) -> String {
     let replays =
         plan.cache.as_ref().is_some_and(|cache| cache.requests.is_some() || cache.is_watched);
     for (flag, value, applies) in chosen {
-        let is_given = words.iter().any(|word| word.split('=').next() == Some(flag));
-        if applies && !is_given && !replays && !plan.variants.is_empty() {
+        if applies && !has_flag(&words, flag) && !replays && !plan.variants.is_empty() {
             words.extend([flag.to_owned(), value]);
         }
     }
     if ladder.cold && !words.iter().any(|word| word == "--cold") {
         words.push("--cold".into());
     }
-    shell_line([], &words)
+    words
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::page::{self, Page, Table, WIDTH, clipped};
+use super::labels::clipped_apart;
+use super::page::{self, Page, Table, WIDTH};
 use super::{columns, ladder};
 use crate::judge::Kind;
 use crate::judge::sweep::{Contender, Contest, Gain, Ranking, Set, SweepResult};
@@ -64,8 +65,8 @@ fn table(ranking: &Ranking, group: &Contest) -> Table {
     };
     let mut table = Table { title: format!("At {}", group.job()), ..Table::default() };
     table.add("setting", "", &shown, |_| Some(String::new()));
-    table.add("from", "", &shown, |entry| {
-        (ranking.sets.len() > 1).then(|| clipped(&entry.set.label, 12))
+    table.add_names("from", 12, &shown, |entry| {
+        (ranking.sets.len() > 1).then(|| entry.set.label.clone())
     });
     let figure_of = |entry: &&Contender, metric| {
         let source =
@@ -129,16 +130,9 @@ fn name_the_rows(table: &mut Table, entries: &[&Contender]) {
         let values = |entry: &&Contender| {
             let own = names.iter().filter_map(|&name| entry.rows[0].settings.get(name));
             let words = entry.is_baseline().then(|| "baseline".into()).into_iter();
-            let words: Vec<_> = words.chain(own.map(value_text)).collect();
-            let line =
-                |most| words.iter().map(|word| clipped(word, most)).collect::<Vec<_>>().join(" ");
-            (4..=room)
-                .rev()
-                .map(line)
-                .find(|line| width(line) <= room)
-                .unwrap_or_else(|| clipped(&line(4), room))
+            words.chain(own.map(value_text)).collect::<Vec<_>>().join(" ")
         };
-        labels = entries.iter().map(values).collect();
+        labels = clipped_apart(&Vec::from_iter(entries.iter().map(values)), room);
         let names: Vec<_> = names.into_iter().map(String::as_str).collect();
         table.notes.push(format!("A setting is its {}.", names.join(", ")));
     }

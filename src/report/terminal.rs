@@ -3,7 +3,8 @@
 use comfy_table::{CellAlignment, presets};
 use textwrap::Options;
 
-use super::page::{Page, Table, WIDTH, clipped};
+use super::labels::clipped_apart;
+use super::page::{Page, Table, WIDTH};
 use super::words::notes_in_brief;
 use crate::judge::Level;
 use crate::text::printable;
@@ -51,7 +52,10 @@ fn table(table: &Table) -> String {
     grid.load_style(presets::NOTHING);
     // Only here: a report hides a host by its whole name.
     let most = if table.room() == 0 { SHORT_HEADING } else { WIDTH };
-    grid.add_row(table.columns.iter().map(|column| clipped(&one_line(&column.name), most)));
+    grid.add_row(clipped_apart(
+        &Vec::from_iter(table.columns.iter().map(|it| one_line(&it.name))),
+        most,
+    ));
     if table.columns.iter().any(|column| !column.unit.is_empty()) {
         grid.add_row(table.columns.iter().map(|column| column.unit));
     }

@@ -3,6 +3,7 @@
 mod benchmark_action;
 mod browser;
 mod imports;
+mod pasted;
 mod tables;
 
 use std::fs;
@@ -62,8 +63,7 @@ fn check_result(case: &Case, ran: &Ran, own_file: &str, titles: &[&str]) {
     assert!(derived.map(|name| read(folder, name)) == before);
 
     let [_, markdown, html] = before;
-    let command = markdown.lines().find_map(|line| line.strip_prefix("ctxdive ")).unwrap();
-    case.plain(&format!("{command} --dry-run"), "").exits(0);
+    pasted::assert_reproduces(&markdown);
     assert!(markdown.contains("- Model: dense.gguf") && markdown.contains(" -t 1 -c 8192 "));
     assert!(titles.iter().all(|title| html.contains(&format!("<h2>{title}"))), "{titles:?}");
     browser::assert_draws(&folder.join("report.html"));

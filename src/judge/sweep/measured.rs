@@ -7,11 +7,9 @@ use crate::judge::ladder::{self, Row};
 use crate::judge::{stress, visit};
 use crate::measure::ladder::{Ascent, Stage, StageRow, Status};
 use crate::measure::usage;
-use crate::record::{Dialect, Launch, Metric, PORT, Record, Reply, Sample, Visit, VisitId};
-use crate::text::word;
+use crate::record::{Dialect, Launch, Metric, Record, Reply, Sample, Visit, VisitId};
+use crate::text::{launch_line, word};
 
-/// Stands for `{port}` in a line to paste.
-const USUAL_PORT: &str = "8080";
 /// SGLang's, vLLM's and TensorRT-LLM's.
 const MEMORY_FRACTION_FLAGS: [&str; 3] =
     ["--mem-fraction-static", "--gpu-memory-utilization", "--kv_cache_free_gpu_memory_fraction"];
@@ -106,7 +104,7 @@ fn about_the_setting(record: &Record, id: VisitId) -> SweepRow {
             .as_ref()
             .filter(|sweep| sweep.leaves_out)
             .and_then(|_| record.rounds_of(id.variant).position(|(_, visit)| visit.is_left_out)),
-        launch: launch.map(shell_line),
+        launch: launch.map(launch_line),
         findings: Vec::from_iter(started_late),
         ..SweepRow::default()
     }
@@ -187,10 +185,6 @@ fn memory_fraction(launch: &Launch) -> Option<f64> {
     let mut parts = launch.words.iter().flat_map(|word| word.split(['=', ' ']));
     parts.find(|part| MEMORY_FRACTION_FLAGS.contains(part))?;
     parts.next()?.parse().ok()
-}
-
-fn shell_line(launch: &Launch) -> String {
-    crate::text::shell_line(&launch.env, &launch.words).replace(PORT, USUAL_PORT)
 }
 
 #[cfg(test)]

@@ -3,7 +3,8 @@
 use crate::measure::curve::Curve;
 use crate::record::Metric;
 use crate::report::columns;
-use crate::report::page::{Page, Table, clipped};
+use crate::report::labels::clipped_apart;
+use crate::report::page::{Page, Table};
 use crate::text::{figure, sentence, short_depth};
 
 /// The first of these that the results have leads the page.
@@ -88,7 +89,8 @@ fn table(curves: &[Curve]) -> Table {
     if curves.len() > 1 {
         table.notes.push("These are medians: `ctxdive compare` judges whether they differ.".into());
         let room = table.room().max(12);
-        table.columns[1].cells = rows.iter().map(|(_, curve)| clipped(&curve.name, room)).collect();
+        table.columns[1].cells =
+            clipped_apart(&Vec::from_iter(rows.iter().map(|(_, it)| &it.name)), room);
     }
     table
 }
