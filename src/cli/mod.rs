@@ -5,6 +5,7 @@ mod compare;
 mod consent;
 mod exit;
 mod folder;
+mod habits;
 mod init;
 mod job;
 mod measure;
@@ -62,7 +63,10 @@ enum Chosen {
 }
 
 pub fn main() -> ExitCode {
-    let ended = match Cli::parse().command {
+    let typed = habits::with_targets_joined(std::env::args_os());
+    let cli = Cli::try_parse_from(&typed)
+        .unwrap_or_else(|error| habits::with_our_flag(error, &typed).exit());
+    let ended = match cli.command {
         Chosen::Run(run) => run.execute(),
         Chosen::Cache(cache) => cache.execute(),
         Chosen::Watch(watch) => watch.execute(),

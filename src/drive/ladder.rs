@@ -18,6 +18,8 @@ const LANDINGS: usize = 6;
 const QUESTION_SPREAD: u64 = 16;
 /// A sample leaves the next climb at least this much to add.
 const LEAST_CLIMB: u64 = 64;
+/// What a sample on the way up adds to the depth. With its question it still fits one batch.
+const WAY_UP_STEP: u64 = SAMPLE_TOKENS - 48;
 /// A shorter prefix is not worth a request to keep.
 const LEAST_PREFIX: u64 = 400;
 
@@ -93,14 +95,17 @@ impl Climber<'_> {
         {
             return None;
         }
-        let still_climbing =
-            taken.clone().all(|sample| !bounds::follows_the_climb(sample.step.role));
+        let still_climbing = taken.clone().all(|sample| !self.bounds.follows_the_climb(sample));
         if let Some(climb) = still_climbing.then(|| self.climb(stage)).flatten() {
             return Some(climb);
         }
         let climb = self.bounds.landing(stage)?;
         let samples = taken.filter(|sample| sample.step.role == Role::Sample);
-        let top = samples.clone().rfind(|sample| self.bounds.trusts(sample)).unwrap_or(climb);
+        let top = samples.clone().rfind(|sample| self.bounds.trusts(sample));
+        // A search that a failure on the way up began may have climbed past it.
+        let top = top
+            .filter(|top| !self.is_on_the_way_up(top) || top.aim() > climb.aim())
+            .unwrap_or(climb);
         let (tried, good) =
             (samples.clone().count(), samples.filter(|sample| sample.failure.is_none()).count());
         let timed = (self.timed)(stage);
@@ -146,7 +151,16 @@ impl Climber<'_> {
     fn climb(&self, stage: usize) -> Option<Wanted> {
         let target = self.ladder.targets[stage];
         let aim = self.bounds.aim(target);
-        let depth = aim.depth();
+        let summit = self.bounds.summit(stage);
+        let way_up = self.foot_of_the_way_up(stage, aim);
+        if let Some(summit) = summit.filter(|it| self.is_on_the_way_up(it)) {
+            if summit.aim() >= aim.depth() {
+                return None;
+            } else if self.bounds.wall.is_none_or(|wall| wall.depth > aim.depth() + SAMPLE_TOKENS) {
+                return Some(self.step_up(summit, aim));
+            }
+        }
+        let depth = way_up.unwrap_or(aim.depth());
         match self.bounds.landing(stage) {
             Some(landed) if landed.aim() == depth => {
                 let tries = self
@@ -155,11 +169,11 @@ impl Climber<'_> {
                     .filter(|sample| sample.step.role == Role::Climb && sample.aim() == depth);
                 if !bounds::missed_its_aim(landed) || landed.sent.exact || tries.count() >= LANDINGS
                 {
-                    return None;
+                    return way_up.map(|_| self.step_up(landed, aim));
                 }
             }
             None if matches!(aim, Aim::Deepest(_))
-                && self.bounds.is_measured(stage, depth, target) =>
+                && self.bounds.is_measured(stage, aim.depth(), target) =>
             {
                 return None;
             }
@@ -169,6 +183,33 @@ impl Climber<'_> {
             .calibration_depth(depth)
             .map(|depth| Wanted::at(Role::Approach, depth, SHORT_REPLY));
         calibration.or(Some(Wanted::at(Role::Climb, depth, self.ladder.output_tokens)))
+    }
+
+    /// Where the window leaves no room for a sample beyond the aim, the climb stops this deep, and
+    /// the samples go the rest of the way.
+    fn foot_of_the_way_up(&self, stage: usize, aim: Aim) -> Option<u64> {
+        let depth = aim.depth();
+        let is_at_a_known_limit = !matches!(aim, Aim::Probe(_))
+            && self.bounds.room()? < depth + SAMPLE_TOKENS
+            && self.bounds.wall.is_none_or(|wall| wall.depth > depth + SAMPLE_TOKENS);
+        let before =
+            self.on_the_ladder().rfind(|it| it.step.stage < Some(stage) && self.bounds.trusts(it));
+        let free = depth.checked_sub(before.map_or(0, Sample::depth) + LEAST_CLIMB)?;
+        let steps = ((self.timed)(stage) as u64 - 1).min(free / WAY_UP_STEP);
+        let foot = depth - steps * WAY_UP_STEP;
+        let is_past_it = self.bounds.landing(stage).is_some_and(|landed| landed.aim() > foot);
+        (is_at_a_known_limit && !self.ladder.cold && steps > 0 && !is_past_it).then_some(foot)
+    }
+
+    fn step_up(&self, from: &Sample, aim: Aim) -> Wanted {
+        let next = from.depth() + WAY_UP_STEP;
+        // An estimate is off by a few tokens, which are not worth a request.
+        let depth = if next + QUESTION_SPREAD >= aim.depth() { aim.depth() } else { next };
+        Wanted::at(Role::Sample, depth, self.ladder.output_tokens)
+    }
+
+    fn is_on_the_way_up(&self, sample: &Sample) -> bool {
+        bounds::is_on_the_way_up(self.ladder, sample)
     }
 
     /// An estimate lands within 1% only if the server has counted a good part of the way.

@@ -1,5 +1,7 @@
 //! The real ladder against a made-up server, with no I/O, to give histories of every shape.
 
+use std::time::Duration;
+
 use chrono::DateTime;
 use proptest::prelude::*;
 
@@ -40,6 +42,11 @@ pub struct MadeUp {
     pub cache: Keeps,
     pub hides_cached_count: bool,
     pub forgets_beyond: Option<u64>,
+    /// The window that it advertises, where that is not its own.
+    pub claims: Option<u64>,
+    pub trained: Option<u64>,
+    /// The depth at which a token takes twice as long as at the start.
+    pub slows_over: Option<f64>,
 }
 
 pub fn any_server() -> impl Strategy<Value = MadeUp> {
@@ -60,6 +67,7 @@ pub fn any_server() -> impl Strategy<Value = MadeUp> {
             cache,
             hides_cached_count,
             forgets_beyond,
+            ..MadeUp::default()
         },
     )
 }
@@ -91,17 +99,26 @@ impl MadeUp {
         let write = |record: &mut Record, event| {
             record.apply(Entry { at: DateTime::UNIX_EPOCH, visit: ID, event });
         };
-        let window = Some(self.window).filter(|_| self.edge == Edge::Advertises);
+        let window = Some(self.window).filter(|_| self.edge == Edge::Advertises).or(self.claims);
         write(&mut record, Event::Opened);
-        let identity = Identity { window, counts_exactly: true, ..Identity::default() };
+        let identity = Identity {
+            window,
+            trained_window: self.trained,
+            counts_exactly: true,
+            ..Identity::default()
+        };
         write(&mut record, Event::Server(identity));
-        let mut held = None;
+        let (mut held, mut now) = (None, DateTime::UNIX_EPOCH);
         for _ in 0..most_requests {
             let Some(step) = ladder::next(&record.run.plan, record.visit(ID)) else {
                 write(&mut record, Event::Finished);
                 break;
             };
-            let sample = self.answer(step, record.visit(ID).attempt, &mut held);
+            let sample = Sample {
+                started_at: now,
+                ..self.answer(step, record.visit(ID).attempt, &mut held)
+            };
+            now += Duration::from_secs_f64(sample.wall_s);
             let has_crashed = sample.failed_with(FailureKind::Crashed);
             write(&mut record, Event::Sample(Box::new(sample)));
             if has_crashed {
@@ -170,8 +187,10 @@ impl MadeUp {
     /// At 1,000 tokens a second of prefill, and 50 of decode.
     fn reply(&self, step: &Step, sent: &Sent) -> Reply {
         let cached = self.cached(sent);
-        let prefill_s = (sent.tokens - cached) as f64 / 1000.0;
-        let decode_s = (step.max_tokens - 1) as f64 / 50.0;
+        let slowdown = |depth: u64| self.slows_over.map_or(1.0, |over| 1.0 + depth as f64 / over);
+        let prefill_s =
+            (sent.tokens - cached) as f64 / 1000.0 * slowdown(cached.midpoint(sent.tokens));
+        let decode_s = (step.max_tokens - 1) as f64 / 50.0 * slowdown(sent.tokens);
         let server =
             ServerClock { prefill_s: Some(prefill_s), decode_s: Some(decode_s), waiting_s: None };
         Reply {

@@ -3,12 +3,13 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::simulated::{Edge, ID, MadeUp, REPLY_TOKENS, any_server, any_targets, run_of};
+use super::simulated::{Edge, ID, Keeps, MadeUp, REPLY_TOKENS, any_server, any_targets, run_of};
 use crate::judge::ladder::Row;
 use crate::judge::run::RunResult;
 use crate::judge::{Kind, Level, Outcome};
 use crate::measure::bounds::{Aim, Bounds};
-use crate::measure::ladder::Status;
+use crate::measure::forecast::{Forecast, seconds_spent};
+use crate::measure::ladder::{Ascent, Status};
 use crate::record::{FailureKind, Metric, Record, Reuse, Role, Sample, Sent, Size, Target};
 use crate::report::words::run_headline;
 use crate::text::grouped;
@@ -43,12 +44,78 @@ fn a_healthy_ladder_climbs_once_and_computes_no_token_twice() {
 
 #[test]
 fn a_known_limit_is_never_searched_for() {
-    let deepest = 20_000 - REPLY_TOKENS - 4;
+    let foot = 20_000 - REPLY_TOKENS - 4 - 2 * 464;
     for (edge, expected) in
-        [(Edge::Advertises, vec![8192, deepest]), (Edge::Quotes, vec![8192, 32_768, deepest])]
+        [(Edge::Advertises, vec![8192, foot]), (Edge::Quotes, vec![8192, 32_768, foot])]
     {
         let server = MadeUp { edge, ..MadeUp::with_window(20_000) };
         assert_eq!(climbs(&visit(&server, &[8192, 32_768, 65_536])), expected, "{edge:?}");
+    }
+}
+
+#[test]
+fn a_stage_at_the_window_takes_its_samples_on_the_way_up() {
+    let room = 20_000 - REPLY_TOKENS - 4;
+    for (target, depth) in
+        [(Target::Tokens(32_768), room), (Target::Tokens(19_800), 19_800), (Target::MAX, room)]
+    {
+        let record =
+            MadeUp::with_window(20_000).visit(run_of(&[Target::Tokens(8192), target]), ENOUGH);
+        let top = RunResult::of(&record).rows.pop().unwrap();
+        assert_eq!((top.effective_depth, top.shrunk), (Some(depth), target.tokens() > Some(room)));
+        assert_eq!(top.tokens_evaluated, Some(top.cache_n.unwrap() + top.prompt_n.unwrap()));
+        for (metric, samples) in
+            [(Metric::PrefillTps, 2), (Metric::TtftS, 2), (Metric::DecodeTps, 3)]
+        {
+            assert_eq!(top.measurements.spread(metric).unwrap().n, samples, "{metric:?}");
+        }
+        let requests = record.visit(ID).samples.iter().filter(|it| it.step.stage.is_some());
+        let questions = 24 * requests.clone().count() as u64;
+        assert!(requests.map(Sample::new_tokens).sum::<u64>() <= depth + questions);
+    }
+}
+
+#[test]
+fn a_failure_on_the_way_up_starts_the_search_for_the_ceiling() {
+    for edge in [Edge::OnlyRefuses, Edge::Fails(FailureKind::Crashed)] {
+        for window in [7400, 7900] {
+            let server = MadeUp { edge, claims: Some(8192), ..MadeUp::with_window(window) };
+            let record = server.visit(run_of(&[Target::MAX]), ENOUGH);
+            let ceiling = RunResult::of(&record).rows[0].ceiling.clone().unwrap().depth;
+            assert!((window * 98 / 100..window).contains(&ceiling), "{edge:?} {ceiling}");
+        }
+    }
+}
+
+#[test]
+fn a_model_at_its_full_length_has_no_window_that_is_too_small() {
+    let said = |trained| {
+        let server = MadeUp { trained: Some(trained), ..MadeUp::with_window(8192) };
+        let result = RunResult::of(&visit(&server, &[0, 32_768, 65_536]));
+        let cautions =
+            result.rows.iter().flat_map(|row| &row.findings).filter(|it| it.level() != Level::Note);
+        (run_headline(result.summary.as_ref()), cautions.count())
+    };
+    let full = "Reached 8,156 tokens, the model's full length, where decode runs at 50.0 tok/s.";
+    assert_eq!(said(8192), (full.into(), 0));
+    let small =
+        "Reached 8k of 64k: the server's window is too small. Decode runs at 50.0 tok/s there.";
+    assert_eq!(said(131_072), (small.into(), 2));
+}
+
+#[test]
+fn the_forecast_follows_speeds_that_fall_with_depth() {
+    let targets = [0, 32_768, 65_536, 128_000].map(Target::Tokens);
+    for (window, cache) in [(200_000, Keeps::Whole), (100_000, Keeps::Whole), (200_000, Keeps::Off)]
+    {
+        let server = MadeUp { cache, slows_over: Some(8000.0), ..MadeUp::with_window(window) };
+        let whole = server.visit(run_of(&targets), ENOUGH);
+        let done = whole.visit(ID).samples.iter().position(|it| it.step.stage == Some(2)).unwrap();
+        let part = server.visit(run_of(&targets), done);
+        let ascent = Ascent::of(&part.run.plan.ladder, part.visit(ID));
+        let left = Forecast::of(&ascent).unwrap().seconds_left(&ascent).unwrap();
+        let truth = seconds_spent(whole.visit(ID)) - seconds_spent(part.visit(ID));
+        assert!((left / truth - 1.0).abs() < 0.05, "{left} for {truth}");
     }
 }
 

@@ -3,8 +3,9 @@
 use super::findings::{Fault, Finding, Kind, Level};
 use super::ladder::{self, Row};
 use super::outcome::Outcome;
+use crate::measure::bounds::Bounds;
 use crate::measure::curve::Curve;
-use crate::measure::ladder::{Status, deepest};
+use crate::measure::ladder::{StageRow, Status, deepest};
 use crate::measure::reuse::ROUNDING;
 use crate::record::{Metric, Record, Reuse};
 
@@ -30,7 +31,12 @@ pub struct RunSummary {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reached {
     Depth(u64),
-    ShortOf { depth: u64, goal: u64 },
+    ShortOf {
+        depth: u64,
+        goal: u64,
+    },
+    /// Short of the goal, but at all that the model was trained for.
+    FullLength(u64),
     Ceiling(u64),
 }
 
@@ -101,9 +107,19 @@ fn summary(record: &Record, rows: &[Row], curve: &Curve) -> Option<RunSummary> {
                 .is_some_and(|row| row.reaches(goal, ladder.output_tokens))
         })
     });
+    let is_at_full_length = !is_there
+        && record.rounds_of(0).all(|(id, visit)| {
+            let own = rows.iter().filter(|row| row.round == id.round).map(|row| &row.measured);
+            let reaches = |(row, full): (&StageRow, u64)| {
+                row.reaches(full, ladder.output_tokens)
+                    || row.effective_depth >= Some(full - full / 50)
+            };
+            deepest(own).zip(Bounds::of(ladder, visit).full_length()).is_some_and(reaches)
+        });
     let ceiling = rows.iter().filter_map(|row| row.ceiling.as_ref()).map(|it| it.depth).min();
     let reached = match (ceiling, goal) {
         (Some(ceiling), _) => Reached::Ceiling(ceiling),
+        _ if is_at_full_length => Reached::FullLength(depth),
         (_, Some(goal)) if !is_there && (top.shrunk || top.target_tokens != Some(goal)) => {
             Reached::ShortOf { depth, goal }
         }
@@ -120,7 +136,7 @@ fn summary(record: &Record, rows: &[Row], curve: &Curve) -> Option<RunSummary> {
         (record.visits.values().any(|visit| visit.abandoned.is_some()), Shortfall::Abandoned),
         (record.rounds_of(0).any(|(_, visit)| !visit.has_ended()), Shortfall::Unfinished),
         (has(Kind::Truncation) || any(Status::Truncated), Shortfall::Cuts),
-        (has(Kind::Overflow) && !is_there, Shortfall::SmallWindow),
+        (has(Kind::Overflow) && !is_there && !is_at_full_length, Shortfall::SmallWindow),
     ];
     let judged: Vec<_> = rows.iter().filter_map(|row| row.reuse).collect();
     // A prefix of a few hundred tokens proves nothing about a cache.

@@ -1,6 +1,8 @@
 //! How deep a prompt may go, from what the server advertises and what it has done.
 
-use crate::record::{Failure, FailureKind, Ladder, Limit, MAX_DEPTH, Role, Sample, Target, Visit};
+use crate::record::{
+    Failure, FailureKind, Ladder, Limit, MAX_DEPTH, Role, Sample, Size, Target, Visit,
+};
 
 /// Servers differ by a token or two in whether the last position of the window may be used.
 const EDGE: u64 = 4;
@@ -109,7 +111,7 @@ impl<'a> Bounds<'a> {
         };
         let trusted = visit.samples.iter().filter(|sample| bounds.trusts(sample));
         let with_whole_reply = |sample: &Sample| match sample.step.role {
-            role if role.is_timed() && sample.step.max_tokens == ladder.output_tokens => {
+            role if role.is_timed() && sample.step.max_tokens >= ladder.output_tokens => {
                 sample.aim()
             }
             _ => sample.aim().saturating_sub(ladder.output_tokens),
@@ -134,9 +136,36 @@ impl<'a> Bounds<'a> {
             .rfind(|sample| sample.step.role == Role::Climb && self.trusts(sample))
     }
 
+    /// The request that reached a stage's depth: its climb, or at the window the last of the
+    /// samples on the way up.
+    pub fn summit(&self, stage: usize) -> Option<&'a Sample> {
+        let climb = self.landing(stage)?;
+        let is_higher = |it: &&Sample| {
+            is_on_the_way_up(self.ladder, it) && self.trusts(it) && it.aim() > climb.aim()
+        };
+        self.visit.stage(stage).rfind(is_higher).or(Some(climb))
+    }
+
+    /// Whether a stage has gone on from reaching its depth to measuring there.
+    pub fn follows_the_climb(&self, sample: &Sample) -> bool {
+        use Role::*;
+        matches!(sample.step.role, Sample | Recall(_) | Recheck | Control | Fewer { .. })
+            && !is_on_the_way_up(self.ladder, sample)
+    }
+
     /// The deepest prompt worth sending without searching.
     pub fn room(&self) -> Option<u64> {
         self.limit.into_iter().chain(self.wall.map(|wall| self.found_below(wall))).min()
+    }
+
+    /// The window, if it is just what the model was trained for, and nothing less has failed.
+    pub fn full_length(&self) -> Option<u64> {
+        let trained = self.visit.identity.as_ref()?.trained_window?;
+        let holds = self
+            .room()
+            .zip(self.limit)
+            .is_some_and(|(room, limit)| is_close(room, limit, Target::Tokens(limit)));
+        self.window.filter(|&window| window == trained && holds)
     }
 
     /// A server that cuts prompts also drops old tokens to make room for a reply, without a sign.
@@ -208,7 +237,7 @@ impl<'a> Bounds<'a> {
             Target::Tokens(_) => true,
             Target::Max(_) => {
                 has_nothing_to_do_with_depth(sample)
-                    || (own == stage && follows_the_climb(sample.step.role))
+                    || (own == stage && self.follows_the_climb(sample))
             }
         };
         self.fatal.iter().any(|it| it.step.stage.is_some_and(|own| own <= stage && bars(it, own)))
@@ -216,7 +245,7 @@ impl<'a> Bounds<'a> {
 
     /// Whether an earlier stage has already climbed as good as this deep.
     pub fn is_measured(&self, stage: usize, depth: u64, target: Target) -> bool {
-        let earlier = (0..stage).rev().find_map(|earlier| self.landing(earlier));
+        let earlier = (0..stage).rev().find_map(|earlier| self.summit(earlier));
         let nothing_fits = depth == 0 && self.wall.is_some();
         nothing_fits || earlier.is_some_and(|earlier| is_close(earlier.aim(), depth, target))
     }
@@ -306,9 +335,7 @@ fn has_nothing_to_do_with_depth(sample: &Sample) -> bool {
     })
 }
 
-pub fn follows_the_climb(role: Role) -> bool {
-    matches!(
-        role,
-        Role::Sample | Role::Recall(_) | Role::Recheck | Role::Control | Role::Fewer { .. }
-    )
+/// Only these samples aim at a depth of their own.
+pub fn is_on_the_way_up(ladder: &Ladder, sample: &Sample) -> bool {
+    !ladder.cold && sample.step.role == Role::Sample && matches!(sample.step.size, Size::Depth(_))
 }

@@ -36,7 +36,7 @@ impl Ceiling {
         let Aim::Deepest(aim) = bounds.aim(Target::MAX) else { return None };
         let deepest = (0..=stage)
             .rev()
-            .filter_map(|stage| bounds.landing(stage))
+            .filter_map(|stage| bounds.summit(stage))
             .find(|climb| climb.aim() <= aim)?;
         let depth = deepest
             .accepted()?

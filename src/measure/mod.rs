@@ -6,6 +6,7 @@ pub mod choices;
 mod concurrency;
 pub mod curve;
 mod figures;
+pub mod forecast;
 pub mod ladder;
 pub mod patterns;
 pub mod rates;

@@ -23,3 +23,4 @@ pub use restore::{deeds, restore_secrets};
 pub use telemetry::check_hosts;
 
 pub use common::{new_fidelity, resolve};
+pub use tokens::is_targets;

@@ -1,6 +1,9 @@
 //! Token counts and targets as people type them.
 
+use std::sync::LazyLock;
+
 use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
 
 use crate::record::{MAX_DEPTH, MOST_STAGES, Target};
 use crate::text::grouped;
@@ -26,15 +29,25 @@ pub fn parse_count(typed: &str) -> Result<u64> {
     Ok(tokens as u64)
 }
 
-/// A list with commas, each item a count, `max`, or a range such as `8k..128k:8k`.
+/// Whether a word is meant as part of a list of targets.
+pub fn is_targets(word: &str) -> bool {
+    let is_target = |item: &str| {
+        let first = item.split_once("..").map_or(item, |(first, _)| first);
+        item.is_empty() || item.eq_ignore_ascii_case("max") || parse_count(first).is_ok()
+    };
+    !word.is_empty() && word.split(',').all(is_target)
+}
+
+/// A list with commas or spaces, each item a count, `max`, or a range such as `8k..128k:8k`.
 pub fn parse_targets(typed: &str) -> Result<Vec<Target>> {
-    let items: Vec<_> = typed.split(',').collect();
+    // Not the spaces in `32 k` or `8k .. 32k : 8k`.
+    static BETWEEN_ITEMS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)\b\s+\b(\d|max)").expect("a valid pattern"));
+    let list = BETWEEN_ITEMS.replace_all(typed, ",$1");
+    let items: Vec<_> = list.split(',').collect();
     if let Some([high, low]) = items.array_windows().find(|[high, low]| is_one_number(high, low)) {
         let high = high.trim();
-        bail!(
-            "{high},{low} seems to have a comma inside a number; write {high}{low}, without a \
-             comma"
-        );
+        bail!("{high},{low} seems to be one number; write {high}{low}, without a comma or a space");
     }
     let mut targets = Vec::new();
     for item in items.into_iter().map(str::trim).filter(|item| !item.is_empty()) {
@@ -120,8 +133,16 @@ mod tests {
     }
 
     #[test]
+    fn spaces_part_targets_but_not_a_count_or_a_range() {
+        let list = parse_targets("0,4k,8k,16k,max").unwrap();
+        for typed in ["0 4k 8192 16k max", "0, 4 k  8k .. 16k : 8k MAX"] {
+            assert_eq!(parse_targets(typed).unwrap(), list, "{typed}");
+        }
+    }
+
+    #[test]
     fn a_thousands_comma_is_not_read_as_two_targets() {
-        for number in ["128,000", "32,768", "65,536", "196,608", "262,144", "70,123"] {
+        for number in ["128 000", "128,000", "32,768", "65,536", "196,608", "262,144", "70,123"] {
             assert!(parse_targets(number).is_err(), "{number}");
         }
         for list in ["120,240,480", "100,333", "64,128", "256,512"] {

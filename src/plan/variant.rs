@@ -25,11 +25,21 @@ const USUAL_URLS: &str = "name a server, as in `ctxdive run localhost:8080`. The
   LM Studio   localhost:1234
   mlx-lm      localhost:8080";
 
+/// The variable's value is not shown, since it may hold a password.
+fn no_server() -> String {
+    let is_set = std::env::var_os("OPENAI_BASE_URL").is_some_and(|url| !url.is_empty());
+    let hint = "\nOPENAI_BASE_URL is set. To test that server: ctxdive run \"$OPENAI_BASE_URL\"";
+    format!("{USUAL_URLS}{}", if is_set { hint } else { "" })
+}
+
 /// A URL or the name of an entry; with neither, the file's `server`.
 pub fn named(server: Option<&str>, file: &File) -> Result<Variant> {
-    let server = server.or(file.server.as_deref()).context(USUAL_URLS)?.trim();
+    let server = server.or(file.server.as_deref()).with_context(no_server)?.trim();
     if let Some(table) = file.servers.get(server) {
         return from_table(server, table).with_context(|| format!("in [servers.{server}]"));
+    }
+    if let Ok(port @ 1..) = server.strip_prefix(':').unwrap_or(server).parse::<u16>() {
+        return named(Some(&format!("localhost:{port}")), file);
     }
     if !server.contains([':', '.', '/']) && server != "localhost" {
         let hint = nearest(server, file.servers.keys().map(String::as_str))

@@ -1,6 +1,9 @@
 //! The page for `ctxdive run`.
 
+use std::collections::BTreeSet;
+
 use super::columns;
+use super::depth_names::depth_name;
 use super::page::{self, Page, Table, marked};
 use super::words::{run_headline, said_once};
 use crate::judge::Kind;
@@ -11,12 +14,15 @@ use crate::measure::ladder::Status;
 
 use crate::prompt::Style;
 use crate::record::{Metric, Record, Reuse};
-use crate::text::{grouped, short_target, word};
+use crate::text::{grouped, word};
 
 pub fn page(record: &Record, result: &RunResult) -> Page {
     let plan = &record.run.plan;
+    // A row goes by the depth that it reached, and one that reached none by its target.
+    let named = |row: &Row| row.effective_depth.filter(|_| row.shrunk).or(row.target_tokens);
+    let depths: BTreeSet<_> = result.rows.iter().map(named).collect();
     let label = |row: &Row| {
-        let target = short_target(row.target_tokens);
+        let target = depth_name(named(row), depths.iter().copied());
         if plan.rounds > 1 { format!("{target} #{}", row.round + 1) } else { target }
     };
     let server = record.visits.values().find_map(|visit| visit.identity.as_ref());
@@ -43,7 +49,7 @@ pub fn page(record: &Record, result: &RunResult) -> Page {
 fn table(rows: &[Row], label: &dyn Fn(&Row) -> String, corpus: &str) -> Table {
     let get = |row: &Row, metric| row.measurements.get(metric);
     let mut table = Table::default();
-    table.add("target", "", rows, |row| Some(label(row)));
+    table.add("stage", "", rows, |row| Some(label(row)));
     table.add("depth", "tokens", rows, depth);
     table.add("reused", "tokens", rows, reused);
     columns::add(&mut table, rows, |_| true, get);
@@ -64,7 +70,7 @@ fn by_streams(rows: &[Row], label: &dyn Fn(&Row) -> String) -> Option<Table> {
     let cells: Vec<_> =
         rows.iter().flat_map(|row| row.by_streams.iter().map(move |it| (row, it))).collect();
     let mut table = Table { title: "By the number of streams at once".into(), ..Table::default() };
-    table.add("target", "", &cells, |(row, _)| Some(label(row))).then_some(())?;
+    table.add("stage", "", &cells, |(row, _)| Some(label(row))).then_some(())?;
     table.add("streams", "", &cells, |(_, it)| Some(it.streams.to_string()));
     let is_shown = |metric| {
         [

@@ -4,6 +4,7 @@ pub mod benchmark_action;
 mod cache;
 mod compare;
 mod csv;
+mod depth_names;
 mod details;
 mod document;
 pub mod dry_run;
@@ -23,6 +24,7 @@ mod schemas;
 mod stress;
 mod sweep;
 mod terminal;
+mod time_left;
 
 mod columns;
 mod data;

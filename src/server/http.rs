@@ -6,18 +6,22 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
-use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER};
+use reqwest::header::{
+    AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION, RETRY_AFTER,
+};
 use reqwest::{Body, Certificate, Client, ClientBuilder, Response, Url, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use super::{json, refusal};
 use crate::record::{Failure, FailureKind, Retry};
-use crate::secrets::Redactor;
+use crate::secrets::{Redactor, is_secret_name};
 use crate::{text, waiting};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const PORT_PATIENCE: Duration = Duration::from_secs(2);
 const MAX_RETRIES: usize = 5;
 /// For calls other than generations.
 const SIDE_CALL_PATIENCE: Duration = Duration::from_secs(120);
@@ -33,6 +37,7 @@ pub struct Http {
     client: Client,
     root: Url,
     redactor: Redactor,
+    sends_a_key: bool,
     /// How long anything but a generation may take.
     patience: Duration,
     loading_patience: Duration,
@@ -58,6 +63,8 @@ impl Http {
         redactor: Redactor,
         time_out: Option<Duration>,
     ) -> Result<Self, Failure> {
+        let sends_a_key = !root.username().is_empty()
+            || headers.keys().any(|name| name == AUTHORIZATION || is_secret_name(name.as_str()));
         let client = builder(&root, certificates)
             .user_agent(concat!("ctxdive/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)
@@ -71,6 +78,7 @@ impl Http {
             client,
             root,
             redactor,
+            sends_a_key,
             patience,
             loading_patience,
             most_retries: MAX_RETRIES,
@@ -112,9 +120,13 @@ impl Http {
     }
 
     pub fn refusal(&self, status: u16, path: &str, body: &[u8]) -> Failure {
-        refusal::classify(Some((status, path)), &String::from_utf8_lossy(body), |message| {
-            self.clean(message)
-        })
+        let body = String::from_utf8_lossy(body);
+        let mut failure = refusal::classify(Some((status, path)), &body, |words| self.clean(words));
+        if failure.kind == FailureKind::Unauthorized {
+            let advice = refusal::key_advice(self.sends_a_key);
+            failure.message = format!("{}; {advice}", failure.message.trim_end_matches('.'));
+        }
+        failure
     }
 
     /// Sends a GET, or a POST if there is a body, and waits out a 429 or 503.
@@ -198,8 +210,32 @@ impl Http {
             }
         };
         let asked = Instant::now();
-        let response = request.send().await.map_err(|error| self.disconnected(error))?;
+        let response = match request.send().await {
+            Ok(response) => response,
+            Err(error) if self.lacks_tls(&error).await => {
+                let address = self.root.origin().ascii_serialization();
+                let plain = address.replacen("https", "http", 1);
+                let message = format!("{address} is open, but does not answer in TLS; try {plain}");
+                return Err(Failure::new(FailureKind::Disconnected, message));
+            }
+            Err(error) => return Err(self.disconnected(error)),
+        };
         Ok(Opened { response, sent: first_polled.get().copied().unwrap_or(asked) })
+    }
+
+    /// A plain HTTP server answers a handshake with text, hangs up, or waits for the rest of a
+    /// request. The last looks like a firewall, except that the port takes a connection.
+    async fn lacks_tls(&self, error: &reqwest::Error) -> bool {
+        if self.root.scheme() != "https" || !error.is_connect() {
+            return false;
+        }
+        if !error.is_timeout() {
+            let mut causes = anyhow::Chain::new(error).map(ToString::to_string);
+            return causes.any(|it| it.contains("corrupt message") || it.contains("handshake eof"));
+        }
+        let (host, port) = (self.root.host_str(), self.root.port_or_known_default());
+        let address = format!("{}:{}", host.unwrap_or_default(), port.unwrap_or_default());
+        matches!(timeout(PORT_PATIENCE, TcpStream::connect(address)).await, Ok(Ok(_)))
     }
 
     pub fn disconnected(&self, error: reqwest::Error) -> Failure {

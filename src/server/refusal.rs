@@ -74,10 +74,7 @@ pub fn classify(head: Option<(u16, &str)>, body: &str, clean: impl Fn(&str) -> S
     };
     let mut limit = None;
     let (kind, advice) = match status {
-        Some(401 | 403) => (
-            FailureKind::Unauthorized,
-            "; put the server's key in CTXDIVE_API_KEY or name its variable with --api-key-env",
-        ),
+        Some(401 | 403) => (FailureKind::Unauthorized, ""),
         Some(413) => (
             FailureKind::TooLarge,
             "; this limits bytes, not tokens: raise the body size that the server or its proxy \
@@ -106,6 +103,23 @@ pub fn classify(head: Option<(u16, &str)>, body: &str, clean: impl Fn(&str) -> S
         error["code"].as_u64() >= Some(500) || FAULTS.iter().any(|word| all.contains(word));
     let is_refusal = status.map_or(!is_its_own_fault, |status| matches!(status, 400 | 422));
     Failure { kind, message, http_status: status, limit, is_refusal }
+}
+
+/// What to do about a 401 or 403.
+pub fn key_advice(was_sent: bool) -> String {
+    let advice = match was_sent {
+        true => "a key was sent, and the server does not accept it",
+        false => "no key was sent: put the server's key in CTXDIVE_API_KEY",
+    };
+    // It pays for an account elsewhere, so no server gets it unasked.
+    let is_set = std::env::var_os("OPENAI_API_KEY").is_some_and(|key| !key.is_empty());
+    match (is_set, was_sent) {
+        (true, _) => format!(
+            "{advice}. OPENAI_API_KEY is set, but is sent only with --api-key-env OPENAI_API_KEY"
+        ),
+        (false, true) => advice.into(),
+        (false, false) => format!("{advice}, or name its variable with --api-key-env"),
+    }
 }
 
 /// Unwraps `error` and `detail`, a provider's error inside a gateway's, and JSON that a wrapper

@@ -12,6 +12,8 @@ mod disturbances;
 mod false_passes;
 mod faults;
 mod fidelity;
+mod first_run;
+mod habits;
 mod launch;
 mod leaks;
 mod llama_cpp;

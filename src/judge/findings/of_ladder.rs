@@ -35,6 +35,8 @@ pub enum TooLong {
     /// Our prompt was kept within this window, at which other clients' are cut.
     CutForOthers(u64),
     Window(u64),
+    /// The window is all that the model was trained for.
+    Trained(u64),
     Refused(String),
 }
 

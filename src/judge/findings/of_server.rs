@@ -31,6 +31,7 @@ pub enum Skipped {
     AfterAFailure,
     NotYet,
     NothingDeeperFits,
+    BeyondTheModel,
     RunEnded,
 }
 
@@ -44,6 +45,7 @@ impl Fault {
                 (failure.kind.into(), Problem)
             }
             Self::NothingAccepted => (Kind::Error, Problem),
+            Self::NotMeasured(Skipped::BeyondTheModel) => (Kind::NotMeasured, Level::Note),
             Self::NotMeasured(_) => (Kind::NotMeasured, Caution),
         }
     }

@@ -68,7 +68,7 @@ fn judge_phase(stage: &Stage, phase: Phase) -> Option<Break> {
     if control_slowdown > DRIFT && again / control_slowdown <= BREAK {
         return Some(Break::Explained(Cliff::Drift { phase, control_slowdown }));
     }
-    let depth = |stage| ascent.bounds.landing(stage).map(Sample::depth);
+    let depth = |stage| ascent.bounds.summit(stage).map(Sample::depth);
     let (from, to) = (depth(last_stage)?, depth(index)?);
     Some(Break::Explained(Cliff::Confirmed { phase, from, to, slowdown: first.min(again) }))
 }

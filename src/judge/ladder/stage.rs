@@ -5,7 +5,7 @@ use crate::judge::findings::{
 };
 use crate::measure::ladder::{Ascent, Stage, StageRow, Status};
 use crate::measure::{bounds, recall};
-use crate::record::{FailureKind, Identity, Reuse, Role, Sample};
+use crate::record::{FailureKind, Identity, Reuse, Role, SAMPLE_TOKENS, Sample};
 
 /// `cache` is None if the server never answered.
 pub fn findings(stage: &Stage, row: &StageRow, cache: Option<&CacheState>) -> Vec<Finding> {
@@ -14,7 +14,7 @@ pub fn findings(stage: &Stage, row: &StageRow, cache: Option<&CacheState>) -> Ve
         failure,
         was_looked_for: matches!(row.status, Status::Ok | Status::Skipped),
     });
-    let missed_aim = stage.climb.filter(|climb| bounds::missed_its_aim(climb));
+    let missed_aim = stage.summit.filter(|climb| bounds::missed_its_aim(climb));
     let not_cold = stage.reused_when_fresh().zip(cache);
     let all = [
         failure.map(Finding::from),
@@ -45,15 +45,19 @@ fn too_long(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding>
         && bounds.room().is_some_and(|room| room < target.max(1))
         && !bounds.is_barred(stage.index)
         && was_tried();
-    if !(row.shrunk
-        || did_not_fit
-        || stage.requests().any(|it| it.failed_with(FailureKind::Truncated)))
-    {
+    // A stage that was added after a cut still holds the deeper prompt that showed it.
+    let is_its_own =
+        |it: &&Sample| it.step.role == Role::Sample || it.aim() <= target + SAMPLE_TOKENS;
+    let was_cut =
+        stage.requests().filter(is_its_own).any(|it| it.failed_with(FailureKind::Truncated));
+    if !(row.shrunk || did_not_fit || was_cut) {
         return None;
     }
     let previous = stage.index.checked_sub(1).and_then(|index| ladder.targets[index].tokens());
+    let full_length = bounds.full_length();
     if row.status == Status::Skipped && previous > bounds.room() {
-        return Some(Fault::NotMeasured(Skipped::NothingDeeperFits).into());
+        let why = full_length.map_or(Skipped::NothingDeeperFits, |_| Skipped::BeyondTheModel);
+        return Some(Fault::NotMeasured(why).into());
     }
     let reply = ladder.output_tokens;
     let left = match (row.effective_depth, row.status) {
@@ -67,18 +71,23 @@ fn too_long(stage: &Stage, row: &StageRow, server: &Identity) -> Option<Finding>
         failures.find(|failure| failure.kind == kind).map(|failure| failure.message.clone())
     };
     let goal = ladder.targets.last().and_then(|last| last.tokens());
-    let is_enough = goal.is_some_and(|goal| row.reaches(goal, reply));
+    let is_enough = full_length.is_some() || goal.is_some_and(|goal| row.reaches(goal, reply));
     let cause = match (first(FailureKind::Truncated), bounds.window) {
         (Some(seen), _) => TooLong::Cut(seen),
         (_, Some(window)) if server.cuts_for_others && !is_enough => TooLong::CutForOthers(window),
+        (_, Some(window)) if full_length.is_some() => TooLong::Trained(window),
         (_, Some(window)) => TooLong::Window(window),
         _ => TooLong::Refused(first(FailureKind::Overflow)?),
     };
-    let larger = (!is_enough || !matches!(cause, TooLong::Window(_))).then(|| LargerWindow {
-        server: server.clone(),
-        needed: ladder.deepest().unwrap_or(target) + reply + 16,
-        streams: visit.samples.iter().map(|it| it.streams().count()).max().unwrap_or(1) as u64,
-    });
+    let larger =
+        (!is_enough || !matches!(cause, TooLong::Window(_) | TooLong::Trained(_))).then(|| {
+            LargerWindow {
+                server: server.clone(),
+                needed: ladder.deepest().unwrap_or(target) + reply + 16,
+                streams: visit.samples.iter().map(|it| it.streams().count()).max().unwrap_or(1)
+                    as u64,
+            }
+        });
     Some(Reach::TooLong { cause, left, reply, larger }.into())
 }
 

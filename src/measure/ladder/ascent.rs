@@ -21,6 +21,8 @@ pub struct Stage<'a> {
     pub ascent: &'a Ascent<'a>,
     pub index: usize,
     pub climb: Option<&'a Sample>,
+    /// The climb, except at the window, where the samples lead up to the depth.
+    pub summit: Option<&'a Sample>,
     /// The climb and the samples after it.
     pub timed: Vec<(&'a Sample, &'a Reply)>,
 }
@@ -38,7 +40,13 @@ impl<'a> Ascent<'a> {
             .stage(index)
             .filter(|it| it.step.role == Role::Sample && self.bounds.trusts(it));
         let timed = climb.into_iter().chain(samples).filter_map(|it| Some((it, it.accepted()?)));
-        Stage { ascent: self, index, climb, timed: timed.collect() }
+        Stage {
+            ascent: self,
+            index,
+            climb,
+            summit: self.bounds.summit(index),
+            timed: timed.collect(),
+        }
     }
 }
 

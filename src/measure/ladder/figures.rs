@@ -16,7 +16,8 @@ pub fn of(stage: &Stage, usage: Option<&Usage>) -> Figures {
     else {
         return figures;
     };
-    let Some(depth) = reply.prompt_tokens else { return figures };
+    let reached = stage.summit.and_then(|summit| summit.accepted()?.prompt_tokens);
+    let Some(depth) = reply.prompt_tokens.and(reached) else { return figures };
     let counted_by = if reply.counts_inferred { Source::Inferred } else { Source::Server };
     figures.add(Metric::Depth, [counted_by.of(depth as f64)]);
     add_reuse(&mut figures, stage, climb, counted_by);

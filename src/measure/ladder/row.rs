@@ -36,6 +36,7 @@ pub struct StageRow {
     pub tokens_evaluated: Option<u64>,
     pub cache_n: Option<u64>,
     pub prompt_n: Option<u64>,
+    /// The climb's, except at the window, where the samples after it go on up to this depth.
     pub effective_depth: Option<u64>,
     pub prompt_ms: Option<f64>,
     pub prompt_per_second: Option<f64>,

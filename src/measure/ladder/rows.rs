@@ -122,9 +122,12 @@ fn failure(stage: &Stage) -> Option<StageFailure> {
 
 fn add_counts(row: &mut StageRow, stage: &Stage, climb: &Sample, reply: &Reply) {
     let reused = stage.reuse().of_request(climb);
-    row.shrunk = row.target_tokens.is_some_and(|target| climb.aim() < target);
+    let summit = stage.summit.unwrap_or(climb);
+    row.shrunk = row.target_tokens.is_some_and(|target| summit.aim() < target);
     row.prompt_chars = Some(climb.sent.chars);
-    (row.tokens_evaluated, row.effective_depth) = (reply.prompt_tokens, reply.prompt_tokens);
+    row.tokens_evaluated = reply.prompt_tokens;
+    row.effective_depth =
+        reply.prompt_tokens.and(summit.accepted().and_then(|it| it.prompt_tokens));
     (row.cache_n, row.missed_tokens) = (reused.cached, reused.counted_miss());
     row.prompt_n =
         reply.prompt_tokens.zip(reused.cached).and_then(|(all, cached)| all.checked_sub(cached));

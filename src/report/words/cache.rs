@@ -10,7 +10,11 @@ pub fn caching(caching: &Caching) -> String {
     match caching {
         Caching::OnTheLadder { was_the_climb, cached, expected, seconds, cache, .. } => {
             let (which, expected) = (
-                if *was_the_climb { "The climb" } else { "A sample after the climb" },
+                if *was_the_climb {
+                    "The first request at this depth"
+                } else {
+                    "A later request at this depth"
+                },
                 grouped(*expected),
             );
             let seen = match cached {
@@ -46,7 +50,7 @@ pub fn caching(caching: &Caching) -> String {
                 }
             };
             let shallow = if verdict.is_none() {
-                " Under 4,096 tokens that is too shallow to judge."
+                " Under 4,096 tokens that may be normal, so try a larger --targets."
             } else {
                 ""
             };
@@ -94,7 +98,7 @@ pub fn caching(caching: &Caching) -> String {
             }
         ),
         Caching::NotCold { cached, dialect } => format!(
-            "A prompt under a fresh nonce reused {} tokens, so it was not cold. The server may \
+            "A prompt with a new first line reused {} tokens, so it was not cold. The server may \
              reuse shifted text{}.",
             grouped(*cached),
             if *dialect == Dialect::LlamaCpp { ", as under --cache-reuse" } else { "" }
@@ -133,7 +137,7 @@ pub fn caching(caching: &Caching) -> String {
         ),
         Caching::Warm { warm, of } => format!("{warm} of {of} conversations stayed warm."),
         Caching::ControlHit(server) => format!(
-            "The control hit without being restored, so this proves nothing.{}",
+            "The server still held the prompt without a restore, so this proves nothing.{}",
             if server.has_checkpoint_flags {
                 " Start llama-server with --cache-ram 0."
             } else {

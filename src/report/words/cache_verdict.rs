@@ -33,8 +33,8 @@ pub fn cache_headline(result: &CacheResult) -> String {
                                       that these requests were written for. Replay them against a \
                                       server or gateway that does."
             .into(),
-        CacheVerdict::TooShallow => "The server recomputes matching tokens, but under 4,096 that \
-                                     is too shallow to judge."
+        CacheVerdict::TooShallow => "No verdict: the server recomputes matching tokens, but under \
+                                     4,096 that may be normal. Try a larger --targets."
             .into(),
         CacheVerdict::Unknown => "Whether the cache works is unknown.".into(),
         CacheVerdict::NotRun(patterns) => so_far(format!("{} did not run", all(patterns))),

@@ -42,8 +42,8 @@ pub fn said_once(labelled: impl Iterator<Item = (Option<String>, Written)>) -> V
         labels.dedup();
         match labels.as_slice() {
             [] => said,
-            [first, .., last] if labels.len() > MOST_LABELS => {
-                said.about(&format!("{first} to {last} ({} in all)", labels.len()))
+            [first, second, rest @ ..] if labels.len() > MOST_LABELS => {
+                said.about(&format!("{first}, {second} and {} more", rest.len()))
             }
             _ => said.about(&labels.join(", ")),
         }

@@ -22,6 +22,9 @@ pub fn reach(reach: &Reach) -> String {
                 TooLong::Window(window) => {
                     format!("The server's window is {} tokens.", grouped(*window))
                 }
+                TooLong::Trained(window) => {
+                    format!("The model's full length is {} tokens.", grouped(*window))
+                }
                 TooLong::Refused(said) => {
                     format!("The server refuses deeper prompts ({}).", said.trim_end_matches('.'))
                 }
@@ -29,7 +32,7 @@ pub fn reach(reach: &Reach) -> String {
             let reply = grouped(*reply);
             let left = match left {
                 Left::MeasuredAt(depth) => format!(
-                    " With {reply} for the reply, this stage was measured at {}.",
+                    " With {reply} for the reply, that leaves {} for the prompt.",
                     grouped(*depth)
                 ),
                 Left::NothingDeeper => " Nothing deeper than the stages before fits.".into(),
@@ -56,8 +59,8 @@ pub fn reach(reach: &Reach) -> String {
             grouped(*depth)
         ),
         Reach::SmallerSteps { waited_s, cause } => format!(
-            "The climb went in smaller steps, and the row describes the last. After {} came \
-             {cause}.",
+            "The prompt was filled in smaller steps, and the row describes the last. After {} \
+             came {cause}.",
             duration(*waited_s)
         ),
     }
@@ -119,7 +122,7 @@ pub fn timing(timing: &Timing) -> String {
         ),
         Timing::Cliff(it) => cliff(it),
         Timing::ClimbStoodStill { seconds, depth, rate_without } => format!(
-            "The climb stood still for about {} before {} tokens, and would have run at {} tok/s \
+            "Prefill stood still for about {} before {} tokens, and would have run at {} tok/s \
              without that. Another program or a GPU kernel's first use may be the cause, so \
              measure again.",
             duration(seconds),
@@ -158,14 +161,14 @@ fn cliff(cliff: Cliff) -> String {
              disturbed this stage, so doubt its speeds."
         ),
         Cliff::Drift { phase, control_slowdown } => format!(
-            "{phase:?} is far slower than the trend, but a shallow prompt now takes {} times as \
+            "{phase:?} is far slower than the trend, but a short prompt now takes {} times as \
              long too. The machine has slowed, whatever the depth.",
             figure(control_slowdown)
         ),
         Cliff::Confirmed { phase, from, to, slowdown } => format!(
             "{phase:?} falls off a cliff between {} and {} tokens: a token takes {} times what \
-             the trend allows. It did so again, and a shallow prompt did not. Memory spilling \
-             from the GPU is the usual cause.",
+             the trend allows. It did so again, and a short prompt did not. Memory spilling from \
+             the GPU is the usual cause.",
             grouped(from),
             grouped(to),
             figure(slowdown)
@@ -177,8 +180,8 @@ pub fn answering(answering: &Answering) -> String {
     let at = |places: &[&str]| list(places.iter().map(|&it| it.to_owned())).unwrap_or_default();
     match answering {
         Answering::Forgot(places) => format!(
-            "The model did not recall the fact at the {}, although it passes the short control. \
-             It may be weak at this depth, or something on the way may drop text.",
+            "The model did not recall the fact at the {}, although it does in a short prompt. It \
+             may be weak at this depth, or something on the way may drop text.",
             at(places)
         ),
         Answering::Empty { answers } => format!(

@@ -9,11 +9,17 @@ pub fn run_headline(summary: Option<&RunSummary>) -> String {
     let reached = match summary.reached {
         Reached::Depth(depth) => format!("Reached {} tokens", grouped(depth)),
         Reached::ShortOf { depth, goal } => format!("Reached {}", short_of(depth, goal)),
+        Reached::FullLength(depth) => {
+            format!("Reached {} tokens, the model's full length", grouped(depth))
+        }
         Reached::Ceiling(depth) => {
             format!("The deepest prompt that works has {} tokens", grouped(depth))
         }
     };
     let mut headline = match (summary.shortfall, summary.decode_tps) {
+        (Some(window @ Shortfall::SmallWindow), Some(decode)) => {
+            format!("{reached}: {}. Decode runs at {} tok/s there.", why(window), figure(decode))
+        }
         (Some(shortfall), _) => format!("{reached}: {}.", why(shortfall)),
         (None, Some(decode)) => {
             format!("{reached}, where decode runs at {} tok/s.", figure(decode))

@@ -32,6 +32,7 @@ pub fn fault(fault: &Fault) -> String {
                 Skipped::AfterAFailure => "an earlier stage failed",
                 Skipped::NotYet => "the run has not got this far",
                 Skipped::NothingDeeperFits => "nothing deeper fits",
+                Skipped::BeyondTheModel => "that is longer than the model was trained for",
                 Skipped::RunEnded => "the run ended before it",
             }
         ),

@@ -1,0 +1,68 @@
+//! How long a whole run still takes.
+
+use std::fmt;
+
+use crate::measure::forecast::{self, Forecast};
+use crate::measure::ladder::Ascent;
+use crate::measure::statistics::median;
+use crate::record::{Command, Record, VisitId};
+
+/// The time of a visit goes by this many of the latest.
+const RECENT_VISITS: usize = 16;
+
+#[derive(Clone, Copy)]
+pub struct TimeLeft {
+    seconds: f64,
+    /// The deep stages, whose speeds are not known yet, can only add to it.
+    is_a_floor: bool,
+}
+
+impl TimeLeft {
+    /// None where nothing shows it yet.
+    pub fn of(record: &Record, now: VisitId) -> Option<Self> {
+        let (plan, visit) = (&record.run.plan, record.visit(now));
+        let rounds = (0..=now.round).rev().flat_map(|round| plan.visits_of(round));
+        let ended =
+            rounds.map(|id| record.visit(id)).filter(|it| it.has_ended() && !it.samples.is_empty());
+        let usual = median(ended.map(forecast::seconds_spent).take(RECENT_VISITS));
+        let later = plan.usual_rounds().checked_sub(now.round + 1)? * plan.variants.len()
+            + plan.visits_of(now.round).skip_while(|&id| id != now).skip(1).count();
+        let spent = forecast::seconds_spent(visit);
+        let only_climbs =
+            plan.climbs && plan.cache.is_none() && plan.stress.is_none() && !visit.takes_turns;
+        match usual {
+            Some(usual) if only_climbs || visit.samples.is_empty() => {
+                let seconds = (usual - spent).max(0.0) + usual * later as f64;
+                // A comparison adds rounds while it is in doubt.
+                Some(Self { seconds, is_a_floor: plan.command == Command::Compare })
+            }
+            None if only_climbs => {
+                let ascent = Ascent::of(&plan.ladder, visit);
+                let ahead = Forecast::of(&ascent)?;
+                let left = ahead.seconds_left(&ascent)?;
+                Some(Self {
+                    seconds: left + (spent + left) * later as f64,
+                    is_a_floor: !ahead.holds_at(forecast::goal(&ascent)?),
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// None once it has run out, which says only that it was wrong.
+    pub fn after(self, seconds: f64) -> Option<Self> {
+        Some(Self { seconds: self.seconds - seconds, ..self }).filter(|left| left.seconds >= 1.0)
+    }
+}
+
+impl fmt::Display for TimeLeft {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let about = if self.is_a_floor { "at least" } else { "about" };
+        match self.seconds {
+            seconds @ ..120.0 => write!(f, "{about} {seconds:.0} s left"),
+            seconds @ ..600.0 => write!(f, "{about} {:.1} min left", seconds / 60.0),
+            seconds @ ..7200.0 => write!(f, "{about} {:.0} min left", seconds / 60.0),
+            seconds => write!(f, "{about} {:.1} h left", seconds / 3600.0),
+        }
+    }
+}
