@@ -215,7 +215,7 @@ impl Http {
             Err(error) if self.lacks_tls(&error).await => {
                 let address = self.root.origin().ascii_serialization();
                 let plain = address.replacen("https", "http", 1);
-                let message = format!("{address} is open, but does not answer in TLS; try {plain}");
+                let message = format!("the port is open, but does not answer in TLS; try {plain}");
                 return Err(Failure::new(FailureKind::Disconnected, message));
             }
             Err(error) => return Err(self.disconnected(error)),
