@@ -192,7 +192,7 @@ fn a_pause_in_a_climb_is_named() {
     server.signal(Signal::SIGSTOP);
     std::thread::sleep(Duration::from_secs(3));
     server.signal(Signal::SIGCONT);
-    started.wait().exits(0).says("28k: The climb stood still for about");
+    started.wait().exits(0).says("28k: Prefill stood still for about");
 }
 
 #[test]
