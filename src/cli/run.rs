@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use anyhow::Result;
 use clap::Args;
 
@@ -13,8 +15,11 @@ use crate::record::Command;
   ctxdive run http://box:8000/v1 --targets 8k..128k:8k --corpus code
   ctxdive run localhost:11434 --model qwen3 --targets 32k,max")]
 pub struct RunCommand {
-    /// A URL, or the name of a [servers.NAME] entry
+    /// A URL, a port on this machine, or the name of a [servers.NAME] entry
     server: Option<String>,
+    /// Cut replies, samples and at last depth, so that the run takes about this long, such as 5m
+    #[arg(long, value_name = "TIME", value_parser = plan::parse_duration, conflicts_with = "fidelity", help_heading = "What to measure")]
+    budget: Option<Duration>,
     /// Also save what the model predicts at each depth, for `compare` to hold a later build against
     #[arg(long, help_heading = "What to measure")]
     fidelity: bool,
@@ -30,6 +35,7 @@ impl RunCommand {
         let server = variant::named(self.server.as_deref(), &file)?;
         let mut plan = plan::resolve(Command::Run, vec![server], &self.plan, &file)?;
         plan.fidelity = self.fidelity.then(|| plan::new_fidelity(&plan));
+        plan.ladder.budget_s = self.budget.map(|budget| budget.as_secs_f64());
         measure::start(&plan, &self.plan.access, &self.output)
     }
 }

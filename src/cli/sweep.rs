@@ -8,8 +8,7 @@ use crate::plan::{File, PlanFlags};
 
 /// Rank a server's launch settings by speed and energy
 #[derive(Args)]
-#[command(after_help = "A sweep's defaults are --targets 0,16k and 3 repeats; --rounds beats \
-                        `repeats`.
+#[command(after_help = "A sweep's defaults are --targets 0,16k and up to 3 --rounds.
 
 Examples:
     ctxdive sweep --launch 'llama-server -m m.gguf -ub {ub} --port {port}' --grid ub=128,512

@@ -9,7 +9,7 @@ use crate::record::{Failure, Plan, VisitId};
 
 /// Everything that stays the same through a run.
 pub struct Driver<'a> {
-    /// With its secrets, unlike the record's.
+    /// With its secrets, unlike the record's. Only the record's ladder is fitted on the way.
     pub plan: &'a Plan,
     pub access: &'a Access,
     pub corpus: &'a Corpus,

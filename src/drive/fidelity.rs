@@ -52,7 +52,8 @@ pub async fn run(
     id: VisitId,
     executor: &Executor<'_>,
 ) -> Result<(), Stop> {
-    let mut places = driver.journal.visit(id, |visit| unscored_places(&driver.plan.ladder, visit));
+    let fitted = driver.journal.record().run.plan.ladder.clone();
+    let mut places = driver.journal.visit(id, |visit| unscored_places(&fitted, visit));
     if places.is_empty() || executor.recorder.saw_it_fall {
         return Ok(());
     }
@@ -97,13 +98,13 @@ pub async fn run(
 fn unscored_places(ladder: &Ladder, visit: &Visit) -> VecDeque<Place> {
     let (bounds, mut prefill_s) = (Bounds::of(ladder, visit), 0.0);
     let place = |stage: usize| {
-        let climb = bounds.landing(stage)?;
+        let (climb, summit) = (bounds.landing(stage)?, bounds.summit(stage)?);
         prefill_s += climb.accepted()?.client.first_token_s.unwrap_or(0.0);
         Some(Place {
             stage,
             target: ladder.targets[stage].tokens()?,
-            depth: climb.depth(),
-            document_bytes: climb.sent.document_bytes,
+            depth: summit.depth(),
+            document_bytes: summit.sent.document_bytes,
             prefill_s,
         })
     };

@@ -263,7 +263,8 @@ impl Climber<'_> {
         let top = self.visit.stage(stage).rfind(is_ladder_text)?;
         let asked =
             self.visit.stage(stage).filter(|sample| matches!(sample.step.role, Role::Recall(_)));
-        if !recall::is_applicable(self.visit)
+        if !self.ladder.recall
+            || !recall::is_applicable(self.visit)
             || asked.clone().any(|sample| sample.failure.is_some())
         {
             return None;

@@ -5,6 +5,7 @@ mod composer;
 mod driver;
 mod executor;
 mod fidelity;
+mod fit;
 mod hashes;
 mod journal;
 mod ladder;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::DateTime;
 use proptest::prelude::*;
 
-use super::ladder;
+use super::{fit, ladder};
 use crate::record::{
     ClientClock, Entry, Event, Failure, FailureKind, Identity, Limit, Record, Reply, Role, Run,
     Sample, Sent, ServerClock, Size, Step, Target, VisitId,
@@ -110,6 +110,9 @@ impl MadeUp {
         write(&mut record, Event::Server(identity));
         let (mut held, mut now) = (None, DateTime::UNIX_EPOCH);
         for _ in 0..most_requests {
+            if let Some(fit) = fit::next(&record.run.plan, record.visit(ID)) {
+                write(&mut record, Event::Fitted(fit));
+            }
             let Some(step) = ladder::next(&record.run.plan, record.visit(ID)) else {
                 write(&mut record, Event::Finished);
                 break;

@@ -10,7 +10,7 @@ use crate::judge::{Kind, Level, Outcome};
 use crate::measure::bounds::{Aim, Bounds};
 use crate::measure::forecast::{Forecast, seconds_spent};
 use crate::measure::ladder::{Ascent, Status};
-use crate::record::{FailureKind, Metric, Record, Reuse, Role, Sample, Sent, Size, Target};
+use crate::record::{FailureKind, Metric, Record, Reuse, Role, Run, Sample, Sent, Size, Target};
 use crate::report::words::run_headline;
 use crate::text::grouped;
 
@@ -103,6 +103,54 @@ fn a_model_at_its_full_length_has_no_window_that_is_too_small() {
     assert_eq!(said(131_072), (small.into(), 2));
 }
 
+fn default_run() -> Run {
+    let mut run = run_of(&[0, 32_768, 65_536, 128_000].map(Target::Tokens));
+    run.plan.ladder.adds_rungs = true;
+    run
+}
+
+fn depths(record: &Record) -> Vec<u64> {
+    RunResult::of(record).rows.iter().filter_map(|row| row.effective_depth).collect()
+}
+
+#[test]
+fn default_targets_get_rungs_only_below_a_window_that_is_too_small() {
+    for (window, edge, expected) in [
+        (131_072, Edge::Advertises, vec![24, 32_768, 65_536, 128_000]),
+        (100_000, Edge::Advertises, vec![24, 32_768, 65_536, 99_964]),
+        (65_536, Edge::Advertises, vec![24, 16_384, 32_768, 65_500]),
+        (16_384, Edge::Advertises, vec![24, 4096, 8192, 16_348]),
+        (16_384, Edge::Quotes, vec![24, 4096, 8192, 16_348]),
+        (2048, Edge::Advertises, vec![24, 1024, 2012]),
+    ] {
+        let record = MadeUp { edge, ..MadeUp::with_window(window) }.visit(default_run(), ENOUGH);
+        assert_eq!(depths(&record), expected, "{window} {edge:?}");
+    }
+    let server = MadeUp { edge: Edge::OnlyRefuses, ..MadeUp::with_window(20_000) };
+    assert_eq!(depths(&server.visit(default_run(), ENOUGH))[..3], [24, 8192, 16_384]);
+}
+
+#[test]
+fn a_budget_cuts_replies_then_samples_then_depth_and_says_so() {
+    let server = MadeUp { slows_over: Some(8000.0), ..MadeUp::with_window(200_000) };
+    let within = |budget_s: f64| {
+        let mut run = default_run();
+        (run.plan.ladder.output_tokens, run.plan.ladder.budget_s) = (256, Some(budget_s));
+        let record = server.visit(run, ENOUGH);
+        let spent = seconds_spent(record.visit(ID));
+        assert!(spent <= budget_s.max(10.0), "{spent} of {budget_s}");
+        let result = RunResult::of(&record);
+        assert_eq!(result.outcome, Outcome::Passed);
+        let says_so = result.rows[0].has(Kind::Budget);
+        (*depths(&record).last().unwrap(), record.run.plan.ladder.output_tokens, says_so)
+    };
+    assert_eq!(within(3600.0), (128_000, 256, false));
+    assert!(matches!(within(1600.0), (128_000, ..256, true)));
+    assert!(matches!(within(300.0), (40_000..65_536, 32, true)));
+    assert!(matches!(within(30.0), (4096..16_384, 32, true)));
+    assert_eq!(within(0.1), (24, 32, true));
+}
+
 #[test]
 fn the_forecast_follows_speeds_that_fall_with_depth() {
     let targets = [0, 32_768, 65_536, 128_000].map(Target::Tokens);
@@ -178,10 +226,15 @@ proptest! {
         targets in any_targets(),
         requests in prop_oneof![3 => Just(ENOUGH), 1 => 0..30_usize],
         least_decode in prop::option::weighted(0.3, 30.0..70.0),
+        adds_rungs in any::<bool>(),
+        budget_s in prop::option::weighted(0.3, 1.0..200.0),
     ) {
         let mut run = run_of(&targets);
+        run.plan.ladder.adds_rungs = adds_rungs;
+        run.plan.ladder.budget_s = budget_s.filter(|_| !targets.contains(&Target::MAX));
         run.plan.expect.of_metrics.insert("min_decode_tps".into(), least_decode);
         let record = server.visit(run, requests);
+        prop_assert!(record.run.plan.check().is_ok());
         holds_together(&record, &server, least_decode)?;
     }
 }

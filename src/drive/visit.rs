@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::driver::{Driver, Stop};
 use super::executor::Executor;
+use super::fit;
 use super::launcher::{self, Launcher};
 use super::recorder::Recorder;
 use super::turns::Turns;
@@ -90,7 +91,7 @@ async fn follow_protocols<'a>(
     turns: Option<&Turns<'_>>,
 ) -> Result<(), Stop> {
     let Driver { plan, journal, .. } = *driver;
-    let next: fn(_, &Visit) -> _ = if plan.climbs {
+    let next: fn(&Plan, &Visit) -> _ = if plan.climbs {
         ladder::next
     } else {
         |plan: &Plan, visit| warm_up::next(&plan.ladder, visit)
@@ -102,7 +103,14 @@ async fn follow_protocols<'a>(
     note_company(executor).await?;
     let next_step = async || match turns {
         Some(turns) => turns.next_step(id.variant).await,
-        None => Ok(journal.visit(id, |visit| next(plan, visit))),
+        None => {
+            // Later rounds climb what the first did.
+            let fit = journal.visit(id, |visit| fit::next(&journal.record().run.plan, visit));
+            if let Some(fit) = fit.filter(|_| id.round == 0) {
+                journal.write(id, Event::Fitted(fit))?;
+            }
+            Ok(journal.visit(id, |visit| next(&journal.record().run.plan, visit)))
+        }
     };
     let mut has_left_the_ground = false;
     while let Some(step) = next_step().await? {

@@ -143,7 +143,8 @@ fn summary(record: &Record, rows: &[Row], curve: &Curve) -> Option<RunSummary> {
     let is_deep = rows.iter().any(|row| row.expected_cache_n >= Some(ROUNDING));
     let all_hit = is_deep && !judged.is_empty() && judged.iter().copied().all(Reuse::is_hit);
     let lost = has(Kind::CacheLost) || has(Kind::CachePartial);
-    let remarks = [Kind::RecallMissed, Kind::EmptyAnswer, Kind::Cliff, Kind::Expectation];
+    let remarks =
+        [Kind::Budget, Kind::RecallMissed, Kind::EmptyAnswer, Kind::Cliff, Kind::Expectation];
     let at_the_top = curve.stages.get(&top.target_tokens.unwrap_or(depth));
     Some(RunSummary {
         reached,

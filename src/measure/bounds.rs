@@ -158,6 +158,12 @@ impl<'a> Bounds<'a> {
         self.limit.into_iter().chain(self.wall.map(|wall| self.found_below(wall))).min()
     }
 
+    /// The least depth that is known not to fit, before any search for the most that does.
+    pub fn too_deep(&self) -> Option<u64> {
+        let refused = self.wall.filter(|wall| wall.kind.is_too_long()).map(|wall| wall.depth);
+        self.limit.into_iter().chain(refused).min()
+    }
+
     /// The window, if it is just what the model was trained for, and nothing less has failed.
     pub fn full_length(&self) -> Option<u64> {
         let trained = self.visit.identity.as_ref()?.trained_window?;

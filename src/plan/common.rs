@@ -41,9 +41,9 @@ pub fn resolve(
         (None, Some(written)) => corpus(written, &file.folder)?,
         (None, None) => default.corpus.unwrap_or_default(),
     };
-    let ladder = Ladder {
+    let mut ladder = Ladder {
         targets: tokens::in_climbing_order(
-            typed_targets.or(given.targets.clone()).or(default.targets).unwrap_or_default(),
+            typed_targets.or(given.targets.clone()).or(default.targets.clone()).unwrap_or_default(),
         )?,
         samples: flags.samples.or(given.samples).or(default.samples).unwrap_or_default() as usize,
         output_tokens: flags
@@ -55,7 +55,13 @@ pub fn resolve(
         cold: flags.cold || given.cold.or(default.cold) == Some(true),
         recall: !flags.no_recall && given.recall.or(default.recall) == Some(true),
         fewer_streams,
+        adds_rungs: false,
+        budget_s: None,
     };
+    // `ctxdive init` writes the default targets out, which does not make them the user's choice.
+    ladder.adds_rungs = command == Command::Run
+        && flags.targets.is_none()
+        && Some(&ladder.targets) == default.targets.as_ref();
     let requests = Requests {
         api: flags.api.unwrap_or(Api::Chat),
         temperature,

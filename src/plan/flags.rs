@@ -18,10 +18,10 @@ pub struct PlanFlags {
     /// Prompt depths: counts (k = 1024), ranges such as 8k..128k:8k, and max [default: 0,32k,64k,128000]
     #[arg(long, value_name = "LIST")]
     pub targets: Option<String>,
-    /// Timed requests per stage [default: 3]
+    /// Timed requests at each depth [default: 3]
     #[arg(long, value_name = "N")]
     pub samples: Option<u64>,
-    /// How often each server is visited
+    /// How often to measure everything, each time from an empty cache
     #[arg(long, value_name = "N")]
     pub rounds: Option<u64>,
     /// Tokens to generate per timed request [default: 256]

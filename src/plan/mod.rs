@@ -24,3 +24,4 @@ pub use telemetry::check_hosts;
 
 pub use common::{new_fidelity, resolve};
 pub use tokens::is_targets;
+pub use value::parse_duration;

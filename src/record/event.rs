@@ -72,6 +72,8 @@ pub enum Event {
     Shortened {
         stages: usize,
     },
+    /// From here on, and in later rounds, this takes the place of the plan's own.
+    Fitted(super::Fit),
     /// It is not made, since its setting is clearly behind.
     LeftOut,
 

@@ -165,7 +165,11 @@ fn read_journal(folder: &Path, run: Run) -> Result<(Record, u64)> {
                 let entry = entry.with_context(damaged)?;
                 let is_planned = entry.visit.variant < record.run.plan.variants.len();
                 ensure!(is_planned && entry.visit.round < MOST_ROUNDS, damaged());
+                let changes_the_plan = matches!(entry.event, super::Event::Fitted(_));
                 record.apply(entry);
+                if changes_the_plan {
+                    record.run.plan.check().with_context(damaged)?;
+                }
                 whole_bytes = start + line.trim_ascii_end().len() as u64;
             }
         }

@@ -10,7 +10,10 @@ use super::{
 
 #[derive(Clone, Debug)]
 pub struct Record {
+    /// With its ladder as it was last fitted.
     pub run: Run,
+    /// The ladder as it was planned.
+    pub asked: super::Fit,
     pub visits: BTreeMap<VisitId, Visit>,
     rounds_begun: usize,
 }
@@ -47,7 +50,12 @@ pub struct Visit {
 
 impl Record {
     pub fn new(run: Run) -> Self {
-        Self { run, visits: BTreeMap::new(), rounds_begun: 0 }
+        Self {
+            asked: super::Fit::of(&run.plan.ladder),
+            run,
+            visits: BTreeMap::new(),
+            rounds_begun: 0,
+        }
     }
 
     pub fn apply(&mut self, entry: Entry) {
@@ -101,6 +109,7 @@ impl Record {
                 depths.insert(depths.partition_point(|it| it.target < scores.target), scores);
             }
             Event::NotScored { reason } => visit.scoring.ended_by = Some(reason),
+            Event::Fitted(fit) => fit.apply(&mut self.run.plan.ladder),
             Event::Finished => visit.finished = true,
             Event::TakesTurns => visit.takes_turns = true,
             Event::Shortened { stages } => visit.stages = Some(stages),

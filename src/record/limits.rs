@@ -25,8 +25,7 @@ fn within<T: PartialOrd + Display>(name: &str, value: T, range: RangeInclusive<T
 impl Plan {
     pub fn check(&self) -> Result<()> {
         let (ladder, requests) = (&self.ladder, &self.requests);
-        let rounds = if self.command == Command::Sweep { "repeats" } else { "rounds" };
-        within(rounds, self.rounds, 1..=MOST_ROUNDS)?;
+        within("rounds", self.rounds, 1..=MOST_ROUNDS)?;
         within("samples", ladder.samples, 1..=1000)?;
         within("output tokens", ladder.output_tokens, 1..=128 * 1024)?;
         within("temperature", requests.temperature, 0.0..=2.0)?;
@@ -34,6 +33,13 @@ impl Plan {
         ensure!(ladder.targets.is_sorted_by(|a, b| a < b), "the targets must rise");
         for tokens in ladder.targets.iter().filter_map(|target| target.tokens()) {
             within("a target", tokens, 0..=MAX_DEPTH)?;
+        }
+        if let Some(seconds) = ladder.budget_s {
+            within("the budget", seconds, SECONDS)?;
+            ensure!(
+                ladder.deepest().is_some(),
+                "a search for `max` cannot be fitted to a --budget; name a depth instead"
+            );
         }
         if let Some(tokens) = requests.window {
             within("the window", tokens, 256..=MAX_DEPTH)?;

@@ -307,11 +307,11 @@ impl Metric {
                 .column(11, ["cold prefill", "tok/s"], Always)
                 .explained("Cold is for the whole prompt, from nothing.")
                 .chart("Cold prefill", "The whole prompt from nothing."),
-            Self::ClimbTps => rate("climb", Stage)
+            Self::ClimbTps => rate("average prefill", Stage)
                 .judged_as(Subject::Prefill)
-                .column(10, ["climb", "tok/s"], Always)
-                .explained("Climb is the prefill on the way up to the depth.")
-                .chart("Prefill on the climb", "From the stage before, up to this depth."),
+                .column(10, ["avg prefill", "tok/s"], Always)
+                .explained("Avg prefill covers all the tokens from the depth before to this one.")
+                .chart("Prefill on the way up", "From the stage before, up to this depth."),
             Self::TtftS => Definition {
                 when_cold: Some(Self::ColdTtftS),
                 ..new("first token", Seconds, Request)
@@ -344,15 +344,15 @@ impl Metric {
 
             Self::TotalDecodeTps => {
                 rate("total decode", Request).column(21, ["total", "tok/s"], Always).explained(
-                    "Decode is for each stream and total for all, while all of them decode. Climb \
-                     and prefill are for all, until the last one's first token.",
+                    "Decode is for each stream and total for all, while all of them decode. \
+                     Prefill is for all, until the last one's first token.",
                 )
             }
             Self::Depth => Definition { higher_is_better: true, ..new("depth", Tokens, Stage) },
             Self::ReusedTokens => {
                 Definition { higher_is_better: true, ..new("reused", Tokens, Stage) }
             }
-            Self::MissedTokens => new("missed: climb", Tokens, Stage)
+            Self::MissedTokens => new("missed: long prompt", Tokens, Stage)
                 .judged_as(Subject::Reuse)
                 .column(1, ["missed", "tokens"], Always),
             Self::DraftAcceptRate => new("drafts", Share("taken"), Stage).compared().column(
@@ -360,14 +360,14 @@ impl Metric {
                 ["drafts", "taken"],
                 Always,
             ),
-            Self::ClimbDecodeTps => rate("decode after the climb", Stage)
-                .column(51, ["climb's", "decode"], Always)
+            Self::ClimbDecodeTps => rate("decode of the first sample", Stage)
+                .column(51, ["first", "decode"], Always)
                 .explained(
-                    "The climb took drafts unlike the samples on its cached prefix, so its decode \
+                    "The first sample at a depth took drafts unlike the later ones, so its decode \
                      and drafts stand apart.",
                 ),
-            Self::ClimbDraftAcceptRate => new("drafts after the climb", Share("taken"), Stage)
-                .column(52, ["climb's", "drafts"], Always),
+            Self::ClimbDraftAcceptRate => new("drafts of the first sample", Share("taken"), Stage)
+                .column(52, ["first", "drafts"], Always),
             Self::CorrectAnswers => {
                 new("answers", Share("right"), Stage).judged_as(Subject::Answers)
             }

@@ -244,6 +244,33 @@ pub struct Ladder {
     /// The counts of streams, below a variant's concurrency, that each stage measures as well.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fewer_streams: Vec<usize>,
+    /// The targets are the default ones, so stages are added where a window is too small for them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adds_rungs: bool,
+    /// The ladder is cut so that all its rounds take about this long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget_s: Option<f64>,
+}
+
+/// What a run may change in its ladder on the way.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fit {
+    pub targets: Vec<Target>,
+    pub samples: usize,
+    pub output_tokens: u64,
+    pub recall: bool,
+}
+
+impl Fit {
+    pub fn of(ladder: &Ladder) -> Self {
+        let &Ladder { samples, output_tokens, recall, .. } = ladder;
+        Self { targets: ladder.targets.clone(), samples, output_tokens, recall }
+    }
+
+    pub(super) fn apply(self, ladder: &mut Ladder) {
+        let Self { targets, samples, output_tokens, recall } = self;
+        *ladder = Ladder { targets, samples, output_tokens, recall, ..ladder.clone() };
+    }
 }
 
 impl Ladder {

@@ -3,9 +3,10 @@
 use super::page::{Page, Table, marked};
 use super::words::{aspect, comparison_headline, of_sides, signed_percent};
 use crate::judge::Finding;
-use crate::judge::compare::{Change, Comparison, Lead, Placed, SideValues, Word};
+use crate::judge::compare::{Change, Comparison, Lead, NO_OWN_FLAGS, Placed, SideValues, Word};
+
 use crate::judge::findings::{Remark, Versus};
-use crate::record::{Side, Unit};
+use crate::record::{Aspect, Side, Unit};
 use crate::text::{counted, excerpt, figure, in_unit, percent, short_depth};
 
 pub fn page(result: &Comparison) -> Page {
@@ -101,11 +102,12 @@ fn has_changed(row: &Change) -> bool {
 /// A side, by what sets it apart from the others.
 fn subject(result: &Comparison, at: usize, side: &Side) -> String {
     let own = result.differences.iter().filter_map(|difference| {
-        Some(format!(
-            "{} {}",
-            aspect(difference.aspect),
-            excerpt(difference.values[at].as_ref()?, 300)
-        ))
+        let value = excerpt(difference.values[at].as_ref()?, 300);
+        Some(match difference.aspect {
+            Aspect::Launch if value == NO_OWN_FLAGS => "launched with only the shared flags".into(),
+            Aspect::Launch => format!("launched with {value}"),
+            other => format!("{} {value}", aspect(other)),
+        })
     });
     let name = format!("{}{}", side.series.name, if at == 0 { " (baseline)" } else { "" });
     match own.collect::<Vec<_>>().join("; ") {
@@ -149,9 +151,13 @@ fn table_of_measurements(rows: &[&Change], names: [&str; 2], tolerance: f64) -> 
     let visits = most(|row| Some(row.baseline.summary.n.max(row.candidate.summary.n))).unwrap_or(0);
     let basis = match most(|row| row.pairs) {
         Some(pairs) => {
-            format!("The sides took turns, for up to {} of requests.", counted(pairs, "pair"))
+            format!(
+                "The sides took turns, for at most {} each at a depth.",
+                counted(pairs, "sample")
+            )
         }
-        None => format!("Means of up to {} to a side.", counted(visits, "visit")),
+        None if visits == 1 => "Each side was measured once.".into(),
+        None => format!("Means over at most {visits} rounds."),
     };
     let limit = signed_percent(tolerance).replace('+', "±");
     table.notes.push(format!(

@@ -114,7 +114,11 @@ pub fn of(plan: &Plan) -> Deliverable {
         table(
             "target",
             &costs.stages,
-            format!("The ladder is climbed {}.", counted(climbs, "time")),
+            format!(
+                "The totals count this table {}.{}",
+                counted(climbs, "time"),
+                if plan.ladder.budget_s.is_some() { " --budget may cut it." } else { "" }
+            ),
         ),
         table("pattern", &costs.trials, "Once for each server.".into()),
         table(

@@ -6,10 +6,10 @@ use super::columns;
 use super::depth_names::depth_name;
 use super::page::{self, Page, Table, marked};
 use super::words::{run_headline, said_once};
-use crate::judge::Kind;
-use crate::judge::findings::Written;
+use crate::judge::findings::{Fault, Skipped, Written};
 use crate::judge::ladder::Row;
 use crate::judge::run::RunResult;
+use crate::judge::{Finding, Kind};
 use crate::measure::ladder::Status;
 
 use crate::prompt::Style;
@@ -26,7 +26,20 @@ pub fn page(record: &Record, result: &RunResult) -> Page {
         if plan.rounds > 1 { format!("{target} #{}", row.round + 1) } else { target }
     };
     let server = record.visits.values().find_map(|visit| visit.identity.as_ref());
-    let labelled = result.rows.iter().flat_map(|row| {
+    // Nobody asked for a default target, so one beyond the window needs no row of dashes.
+    let is_beyond = |it: &Finding| {
+        matches!(
+            it,
+            Finding::Fault(Fault::NotMeasured(
+                Skipped::NothingDeeperFits | Skipped::BeyondTheModel
+            ))
+        )
+    };
+    let is_shown = |row: &&Row| {
+        !(plan.ladder.adds_rungs && matches!(&row.findings[..], [only] if is_beyond(only)))
+    };
+    let rows: Vec<_> = result.rows.iter().filter(is_shown).collect();
+    let labelled = rows.iter().flat_map(|row| {
         row.findings.iter().map(move |finding| {
             (
                 (server.is_some() && finding.kind().is_about_its_row()).then(|| label(row)),
@@ -38,7 +51,7 @@ pub fn page(record: &Record, result: &RunResult) -> Page {
         verdict: run_headline(result.summary.as_ref()),
         subjects: Vec::from_iter(server.map(page::describe)),
         tables: server
-            .map(|_| table(&result.rows, &label, &plan.ladder.corpus))
+            .map(|_| table(&rows, &label, &plan.ladder.corpus))
             .into_iter()
             .chain(by_streams(&result.rows, &label))
             .collect(),
@@ -46,12 +59,12 @@ pub fn page(record: &Record, result: &RunResult) -> Page {
     }
 }
 
-fn table(rows: &[Row], label: &dyn Fn(&Row) -> String, corpus: &str) -> Table {
-    let get = |row: &Row, metric| row.measurements.get(metric);
+fn table(rows: &[&Row], label: &dyn Fn(&Row) -> String, corpus: &str) -> Table {
+    let get = |row: &&Row, metric| row.measurements.get(metric);
     let mut table = Table::default();
     table.add("stage", "", rows, |row| Some(label(row)));
-    table.add("depth", "tokens", rows, depth);
-    table.add("reused", "tokens", rows, reused);
+    table.add("depth", "tokens", rows, |row| depth(row));
+    table.add("reused", "tokens", rows, |row| reused(row));
     columns::add(&mut table, rows, |_| true, get);
     table.add("recall", "", rows, |row| {
         let recall = row.recall.filter(|recall| recall.count(None) < 3)?;

@@ -163,14 +163,14 @@ fn launch_lines(ranking: &Ranking, group: &Contest) -> Vec<(String, String)> {
 fn legend(ranking: &Ranking) -> String {
     let entries = || ranking.groups.iter().flat_map(|group| &group.entries);
     let sentences = [
-        (true, "Figures are medians over the repeats, and decode is for all streams together."),
+        (true, "Figures are medians over the rounds, and decode is for all streams together."),
         (
             ranking.groups.iter().any(|group| group.by == Metric::TurnS),
             "A turn is the wait for 512 new tokens at the depth, and then for the reply.",
         ),
         (
             entries().any(|entry| entry.median(|row| row.figure(Metric::ClimbTps)).is_some()),
-            "Climb is the prefill on the way up to the depth.",
+            "Avg prefill covers all the tokens from the depth before to this one.",
         ),
         (
             ranking.groups.iter().any(|group| group.relative),
@@ -178,7 +178,7 @@ fn legend(ranking: &Ranking) -> String {
         ),
         (
             entries().any(|entry| [entry.ties_fastest, entry.ties_cheapest].contains(&Some(true))),
-            "= marks a gap to the best that noise could explain; more repeats may settle it.",
+            "= marks a gap to the best that noise could explain; more --rounds may settle it.",
         ),
         (
             entries().filter(|entry| !entry.is_baseline()).any(|entry| {

@@ -42,7 +42,8 @@ impl TimeLeft {
                 let left = ahead.seconds_left(&ascent)?;
                 Some(Self {
                     seconds: left + (spent + left) * later as f64,
-                    is_a_floor: !ahead.holds_at(forecast::goal(&ascent)?),
+                    is_a_floor: !ahead.holds_at(forecast::goal(&ascent)?)
+                        || plan.fidelity.is_some(),
                 })
             }
             _ => None,

@@ -104,7 +104,7 @@ fn a_saved_run_sets_the_plan_and_is_not_needed_afterwards() {
 
     case.run("compare out0 out1/stages.json")
         .exits(1)
-        .says("A speed from one visit has no interval")
+        .says("A speed from one round has no interval")
         .says("not measured alike: they differ in temperature and corpus");
     case.run("compare out0 out1 --baseline out1")
         .exits(0)

@@ -18,3 +18,22 @@ fn a_row_goes_by_the_depth_that_it_reached_and_has_every_figure_at_the_window() 
     assert_eq!(top["effective_depth"], 4076);
     assert_eq!([&top["prefill_tps"]["n"], &top["ttft_s"]["n"]], [2, 2]);
 }
+
+#[test]
+fn the_default_targets_give_a_curve_in_a_small_window() {
+    let case = Case::launching(&llama(9222, Model::Dense, "-c 8192 -np 1"));
+    let ran = case.run("run --output-tokens 16").exits(0);
+    assert_eq!(first_column(&ran), ["0", "2k", "4k", "8,172"]);
+    let (rows, folder) = (ran.stages(), quoted(&ran.folder));
+    assert_eq!(case.plain(&format!("report {folder}"), "out0").exits(0).stages(), rows);
+}
+
+#[test]
+fn a_budget_that_nothing_fits_gives_one_row_and_says_what_is_missing() {
+    let server = Scripted::openai(|_, completion| completion.claiming(1.0, 4.0).send());
+    let ran = Case::new().run(&format!("run {} --budget 1ms", server.url)).exits(0).says(
+        "To fit 1 ms, the run left out 32k, 64k and 128k; cut replies from 256 to as few as 32",
+    );
+    assert_eq!(first_column(&ran), ["0"]);
+    server.run("--budget 5m --targets max").exits(2).says("name a depth instead");
+}

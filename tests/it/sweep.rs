@@ -118,7 +118,7 @@ fn fallbacks_are_tried_in_order_and_recorded() {
         .run(&format!("sweep {SMALL}"))
         .exits(0)
         .says("this was measured with window=2048")
-        .says("One repeat cannot tell a gap from noise")
+        .says("One round cannot tell a gap from noise")
         .says("-c 2048 -ub");
     assert_eq!(column(&rows(&ran), "fallback"), json!([{"window": 2048}, {"window": 2048}]));
 }
@@ -153,7 +153,10 @@ fn a_setting_whose_window_is_too_small_does_not_compete_at_the_full_depth() {
     let ran = case
         .run("sweep --targets 3000 --samples 1 --output-tokens 16")
         .exits(0)
-        .says("At depth 3k, only baseline window=4096 was measured")
+        .says(
+            "At depth 3k, there is nothing to rank: the one setting that was measured, baseline \
+             window=4096, gave",
+        )
         .says("window=1024: The server's window is 1,024 tokens");
     assert_within(&rows(&ran)[1]["depth"], 900.0..=1024.0);
 }

@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::judge::fidelity::{Fidelity, Likeness};
-use crate::measure::bounds::is_well_short;
-use crate::measure::curve::AtDepth;
+use crate::measure::curve::{AtDepth, is_same_depth};
 use crate::measure::statistics::{Interval, Ratio, Summary};
 use crate::record::{Gate, Metric, Pattern, Source, Subject};
 
@@ -161,14 +160,14 @@ impl Change {
         key(self) == key(other)
     }
 
-    /// The target, or the lesser real depth where that fell well short of it.
+    /// The target, or the lesser real depth where that fell short of it.
     pub fn shown_depth(&self) -> Option<u64> {
         let target = self.depth?;
         [self.baseline.real_depth, self.candidate.real_depth]
             .into_iter()
             .flatten()
             .min()
-            .filter(|&real| is_well_short(real, target))
+            .filter(|&real| real < target && !is_same_depth(real as f64, target as f64))
             .or(Some(target))
     }
 

@@ -7,6 +7,9 @@ use serde::Serialize;
 
 use crate::record::{Aspect, Side};
 
+/// The value of a launch line that has only the flags that all share.
+pub const NO_OWN_FLAGS: &str = "nothing more";
+
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct SetupDifference {
     pub aspect: Aspect,
@@ -40,8 +43,7 @@ fn launch_difference(sides: &[Side]) -> SetupDifference {
     let is_shared = |flag: &String| flags.iter().all(|own| own.is_empty() || own.contains(flag));
     let own = |all: &Vec<String>| {
         let own: Vec<_> = all.iter().filter(|flag| !is_shared(flag)).cloned().collect();
-        (!all.is_empty())
-            .then(|| if own.is_empty() { "nothing more".into() } else { own.join(" ") })
+        (!all.is_empty()).then(|| if own.is_empty() { NO_OWN_FLAGS.into() } else { own.join(" ") })
     };
     SetupDifference { aspect: Aspect::Launch, values: flags.iter().map(own).collect() }
 }

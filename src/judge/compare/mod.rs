@@ -19,6 +19,7 @@ mod visits;
 
 pub use change::{Change, MISSED_LIMIT, SideValues, Unlike, Word};
 pub use comparison::{Comparison, Headline};
+pub use differences::NO_OWN_FLAGS;
 pub use findings::{Placed, SideFindings, Where};
 pub use lead::Lead;
 pub use schedule::{is_complete, rounds_needed, stages_in_doubt, wants_more_pairs};

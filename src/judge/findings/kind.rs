@@ -49,6 +49,7 @@ pub enum Kind {
     NotComparable,
     Ceiling,
     Overflow,
+    Budget,
     Capacity,
     Interference,
     CacheLost,
@@ -108,6 +109,7 @@ impl Kind {
         !matches!(
             self,
             OffGpu
+                | Budget
                 | GpuBusy
                 | Spilled
                 | ReuseConflict

@@ -17,6 +17,14 @@ pub enum Reach {
         depth: u64,
         larger: LargerWindow,
     },
+    /// What gave way to `--budget`. Each pair is what was asked for, and what was left of it.
+    Cut {
+        budget_s: f64,
+        depths: Vec<u64>,
+        samples: Option<(usize, usize)>,
+        reply: Option<(u64, u64)>,
+        recall: bool,
+    },
     Ceiling(Ceiling),
     MissedAim {
         aim: u64,
@@ -68,6 +76,7 @@ impl Reach {
             // Only the room for the reply is missing.
             Self::TooLong { larger: None, .. } => (Kind::Overflow, Note),
             Self::TooLong { .. } | Self::Shallower { .. } => (Kind::Overflow, Caution),
+            Self::Cut { .. } => (Kind::Budget, Caution),
             Self::Ceiling(_) => (Kind::Ceiling, Caution),
             Self::MissedAim { .. } => (Kind::DepthMissed, Caution),
             Self::SmallerSteps { .. } => (Kind::SmallerSteps, Caution),

@@ -1,7 +1,7 @@
 //! Measures a visit's ladder, and gives each row its findings.
 
 use super::{growth, limits, machine, stage, timing};
-use crate::judge::findings::{Answering, Assessed};
+use crate::judge::findings::{Answering, Assessed, Reach};
 use crate::judge::visit;
 use crate::measure::ladder::{self, Ascent, StageRow, Status};
 use crate::measure::usage::Meters;
@@ -34,6 +34,7 @@ pub fn rows(record: &Record, id: VisitId) -> Vec<Row> {
     let of_machine = machine::of_visit(&meters, &rows);
     rows[0].add(visit::of_server(visit));
     rows[0].add(control);
+    rows[0].add(cut_to_the_budget(record, &ascent));
     rows[0].add(of_machine);
     // A soak's growth is reported once, on all of its data.
     if record.visit(VisitId { round: id.round + 1, ..id }).samples.is_empty() {
@@ -51,6 +52,29 @@ pub fn rows(record: &Record, id: VisitId) -> Vec<Row> {
 pub fn series(name: &str, rows: &[Row]) -> Series {
     let stages = rows.iter().map(|row| (row.round, row.target_tokens, &row.measurements));
     Series { name: name.to_owned(), observations: curve::observations(stages), notes: Vec::new() }
+}
+
+fn cut_to_the_budget(record: &Record, Ascent { ladder, bounds, .. }: &Ascent) -> Option<Reach> {
+    let (asked, budget_s) = (&record.asked, ladder.budget_s?);
+    let left_out = asked.targets.iter().filter(|target| !ladder.targets.contains(target));
+    let within_the_window = |depth: u64| depth.min(bounds.room().unwrap_or(depth));
+    let deepest = within_the_window(ladder.targets.last()?.tokens()?);
+    let mut depths: Vec<_> = left_out
+        .filter_map(|it| it.tokens().map(within_the_window))
+        .filter(|&it| it > deepest)
+        .collect();
+    depths.dedup();
+    let samples = Some((asked.samples, ladder.samples)).filter(|(asked, left)| left < asked);
+    let reply =
+        Some((asked.output_tokens, ladder.output_tokens)).filter(|(asked, left)| left < asked);
+    let recall = asked.recall && !ladder.recall;
+    (!depths.is_empty() || samples.is_some() || reply.is_some() || recall).then_some(Reach::Cut {
+        budget_s,
+        depths,
+        samples,
+        reply,
+        recall,
+    })
 }
 
 fn failed_control(visit: &Visit) -> Option<Answering> {

@@ -146,7 +146,12 @@ pub fn waver(baseline: &str, row: &Change) -> String {
     match row.subject() {
         Some(Subject::Answers) => format!("{}, which is too little to judge", say(baseline, row)),
         _ => {
-            format!("`{}` varies between the visits to {} and {}", row.label(), baseline, row.side)
+            format!(
+                "`{}` varies from round to round for {} and {}",
+                row.label(),
+                baseline,
+                row.side
+            )
         }
     }
 }

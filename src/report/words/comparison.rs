@@ -63,10 +63,10 @@ fn lead(Headline { lead, names, tolerance, .. }: &Headline) -> String {
         }
         Lead::Wavers(row) => waver(baseline, row),
         Lead::OneVisit(Some(row)) => {
-            format!("{}, but one visit gives no interval", say(baseline, row))
+            format!("{}, but one round cannot show the noise", say(baseline, row))
         }
         Lead::OneVisit(None) => {
-            format!("no change against {baseline} stands out, but one visit gives no interval")
+            format!("no change against {baseline} stands out, but one round cannot show the noise")
         }
         // Rounding must not claim more than the interval does.
         Lead::RulesOut(row, widest) => format!(
@@ -88,7 +88,7 @@ fn lead(Headline { lead, names, tolerance, .. }: &Headline) -> String {
         Lead::Unconfirmed(row) => unconfirmed(baseline, row),
         Lead::Suspect(row) if row.interval.is_some() => unconfirmed(baseline, row),
         Lead::Suspect(row) => {
-            format!("{}, but one visit cannot tell that from noise", say(baseline, row))
+            format!("{}, but one round cannot tell that from noise", say(baseline, row))
         }
         Lead::Unmet(side, gate) => unmet(baseline, side, gate),
         Lead::NothingInCommon => "the sides have nothing in common to compare".into(),
@@ -130,7 +130,11 @@ pub fn versus(versus: &Versus) -> String {
             "{side} has no {} figure at {}{}.",
             metric.definition().label,
             depths(targets),
-            if *lost_its_prefix { ": it recomputed its prefix, which is another job" } else { "" }
+            if *lost_its_prefix {
+                ": it lost its cache, so its time is for far more tokens"
+            } else {
+                ""
+            }
         ),
         Versus::LacksPatterns { lacks, has, patterns } => format!(
             "{lacks} lacks counts that {has} has for these cache patterns: {}.",
@@ -138,7 +142,7 @@ pub fn versus(versus: &Versus) -> String {
         ),
         Versus::NoFidelity { baseline, side, why } => inapplicable(baseline, side, why),
         Versus::SingleVisits(names) => format!(
-            "A speed from one visit has no interval, so only a change of over a third can be \
+            "A speed from one round has no interval, so only a change of over a third can be \
              confirmed ({}). `ctxdive run --rounds 3` saves a baseline that has one.",
             listed(names)
         ),

@@ -4,7 +4,7 @@ use super::advice;
 use crate::judge::findings::{Answering, Cliff, Left, Phase, Reach, Timing, TooLong, Unmet};
 use crate::measure::rates::LEAST_TIMED_TOKENS;
 use crate::measure::{Ceiling, StoppedBy};
-use crate::text::{counted, duration, figure, grouped, list, percent, with_unit};
+use crate::text::{counted, duration, figure, grouped, list, percent, short_depth, with_unit};
 
 pub fn reach(reach: &Reach) -> String {
     match reach {
@@ -51,6 +51,26 @@ pub fn reach(reach: &Reach) -> String {
             grouped(*depth),
             advice::larger_window(larger)
         ),
+        Reach::Cut { budget_s, depths, samples, reply, recall } => {
+            let depths = match depths[..] {
+                [first, _, _, .., last] => {
+                    Some(format!("{} to {}", short_depth(first), short_depth(last)))
+                }
+                _ => list(depths.iter().copied().map(short_depth)),
+            };
+            let cuts = [
+                depths.map(|depths| format!("left out {depths}")),
+                reply.map(|(asked, left)| {
+                    format!("cut replies from {asked} to as few as {left} tokens")
+                }),
+                samples.map(|(asked, left)| {
+                    format!("took as few as {left} samples a depth instead of {asked}")
+                }),
+                recall.then(|| "stopped asking for planted facts".into()),
+            ];
+            let cuts = Vec::from_iter(cuts.into_iter().flatten()).join("; ");
+            format!("To fit {}, the run {cuts}.", duration(*budget_s))
+        }
         Reach::Ceiling(it) => ceiling(it),
         Reach::MissedAim { aim, depth } => format!(
             "A prompt built for {} tokens came to {} on the server. The row shows the server's \

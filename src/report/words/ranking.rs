@@ -53,7 +53,14 @@ impl Ranking<'_> {
             ),
         };
         if group.entries.len() == 1 {
-            return format!("only {name} was measured: {value}.");
+            let name = if fastest.rows[0].settings.is_empty() {
+                String::new()
+            } else {
+                format!(", {name},")
+            };
+            return format!(
+                "there is nothing to rank: the one setting that was measured{name} gave {value}."
+            );
         }
         let gain = fastest.speed_up.filter(|_| !fastest.is_baseline()).map(|gain| match group.by {
             _ if about.higher_is_better => format!(", {:.2} times the baseline", gain.ratio),
@@ -99,7 +106,7 @@ impl Ranking<'_> {
             text += &format!(" It predicts other text than {}.", self.name(other));
         }
         if fastest.score.n == 1 {
-            text += " One repeat cannot tell a gap from noise.";
+            text += " One round cannot tell a gap from noise.";
         }
         text
     }

@@ -31,6 +31,7 @@ pub fn run_headline(summary: Option<&RunSummary>) -> String {
         false => " The cached prefix was not reused.",
     }));
     headline.extend(summary.remarks.iter().map(|kind| match kind {
+        Kind::Budget => " The run was cut to fit --budget.",
         Kind::RecallMissed => " Some planted facts were not recalled.",
         Kind::EmptyAnswer => " Some answers were empty.",
         Kind::Cliff => " Speed falls off a cliff.",
