@@ -25,7 +25,8 @@ fn within<T: PartialOrd + Display>(name: &str, value: T, range: RangeInclusive<T
 impl Plan {
     pub fn check(&self) -> Result<()> {
         let (ladder, requests) = (&self.ladder, &self.requests);
-        within("rounds", self.rounds, 1..=MOST_ROUNDS)?;
+        let rounds = if self.command == Command::Sweep { "repeats" } else { "rounds" };
+        within(rounds, self.rounds, 1..=MOST_ROUNDS)?;
         within("samples", ladder.samples, 1..=1000)?;
         within("output tokens", ladder.output_tokens, 1..=128 * 1024)?;
         within("temperature", requests.temperature, 0.0..=2.0)?;

@@ -15,7 +15,7 @@ fn a_baseline_of_one_visit_catches_a_gross_slowdown_and_passes_no_doubtful_one()
     case.run(&format!("run {} --targets 600 --samples 1 --output-tokens 8", before.url)).exits(0);
     for (ms, code, words) in [
         (12.0, 1, "Regression"),
-        (5.0, 125, "one visit cannot tell that from noise"),
+        (5.0, 125, "one round cannot tell that from noise"),
         (4.1, 0, "no change against out0 stands out"),
         (1.0, 0, "Improvement"),
     ] {
