@@ -13,13 +13,28 @@ const RECENT_VISITS: usize = 16;
 #[derive(Clone, Copy)]
 pub struct TimeLeft {
     seconds: f64,
-    /// The deep stages, whose speeds are not known yet, can only add to it.
-    is_a_floor: bool,
+    bound: &'static str,
 }
 
 impl TimeLeft {
+    fn new(seconds: f64, is_a_floor: bool) -> Self {
+        Self { seconds, bound: if is_a_floor { "at least" } else { "about" } }
+    }
+
     /// None where nothing shows it yet.
     pub fn of(record: &Record, now: VisitId) -> Option<Self> {
+        let as_planned = Self::as_planned(record, now)?;
+        // What does not fit a budget is cut only once its turn has come.
+        let spent = || record.visits.values().map(forecast::seconds_spent).sum::<f64>();
+        match record.run.plan.ladder.budget_s.map(|budget| budget - spent()) {
+            Some(seconds) if seconds < as_planned.seconds => {
+                Some(Self { seconds, bound: "at most" })
+            }
+            _ => Some(as_planned),
+        }
+    }
+
+    fn as_planned(record: &Record, now: VisitId) -> Option<Self> {
         let (plan, visit) = (&record.run.plan, record.visit(now));
         let rounds = (0..=now.round).rev().flat_map(|round| plan.visits_of(round));
         let ended =
@@ -34,17 +49,16 @@ impl TimeLeft {
             Some(usual) if only_climbs || visit.samples.is_empty() => {
                 let seconds = (usual - spent).max(0.0) + usual * later as f64;
                 // A comparison adds rounds while it is in doubt.
-                Some(Self { seconds, is_a_floor: plan.command == Command::Compare })
+                Some(Self::new(seconds, plan.command == Command::Compare))
             }
             None if only_climbs => {
                 let ascent = Ascent::of(&plan.ladder, visit);
                 let ahead = Forecast::of(&ascent)?;
                 let left = ahead.seconds_left(&ascent)?;
-                Some(Self {
-                    seconds: left + (spent + left) * later as f64,
-                    is_a_floor: !ahead.holds_at(forecast::goal(&ascent)?)
-                        || plan.fidelity.is_some(),
-                })
+                // Deep stages, whose speeds are not known yet, can only add to it.
+                let is_a_floor =
+                    !ahead.holds_at(forecast::goal(&ascent)?) || plan.fidelity.is_some();
+                Some(Self::new(left + (spent + left) * later as f64, is_a_floor))
             }
             _ => None,
         }
@@ -58,7 +72,7 @@ impl TimeLeft {
 
 impl fmt::Display for TimeLeft {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let about = if self.is_a_floor { "at least" } else { "about" };
+        let about = self.bound;
         match self.seconds {
             seconds @ ..120.0 => write!(f, "{about} {seconds:.0} s left"),
             seconds @ ..600.0 => write!(f, "{about} {:.1} min left", seconds / 60.0),

@@ -59,7 +59,7 @@ pub fn reach(reach: &Reach) -> String {
                 _ => list(depths.iter().copied().map(short_depth)),
             };
             let cuts = [
-                depths.map(|depths| format!("left out {depths}")),
+                depths.map(|depths| format!("left out depth {depths}")),
                 reply.map(|(asked, left)| {
                     format!("cut replies from {asked} to as few as {left} tokens")
                 }),
