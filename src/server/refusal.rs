@@ -108,7 +108,10 @@ pub fn classify(head: Option<(u16, &str)>, body: &str, clean: impl Fn(&str) -> S
 /// What to do about a 401 or 403.
 pub fn key_advice(was_sent: bool) -> String {
     let advice = match was_sent {
-        true => "a key was sent, and the server does not accept it",
+        true => {
+            "a key was sent, and the server does not accept it: check CTXDIVE_API_KEY, or wherever \
+             you gave it"
+        }
         false => "no key was sent: put the server's key in CTXDIVE_API_KEY",
     };
     // It pays for an account elsewhere, so no server gets it unasked.

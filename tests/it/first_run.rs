@@ -32,7 +32,8 @@ fn the_default_targets_give_a_curve_in_a_small_window() {
 fn a_budget_that_nothing_fits_gives_one_row_and_says_what_is_missing() {
     let server = Scripted::openai(|_, completion| completion.claiming(1.0, 4.0).send());
     let ran = Case::new().run(&format!("run {} --budget 1ms", server.url)).exits(0).says(
-        "To fit 1 ms, the run left out depth 32k, 64k and 128k; cut replies from 256 to as few as 32",
+        "To fit 1 ms, the run left out depth 32k, 64k and 128k; cut replies from 256 to as few as \
+         32",
     );
     assert_eq!(first_column(&ran), ["0"]);
     server.run("--budget 5m --targets max").exits(2).says("name a depth instead");

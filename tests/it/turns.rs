@@ -49,7 +49,9 @@ fn a_single_climb_keeps_no_verdict_open_but_a_large_fall_in_it_counts() {
             reply.claiming(if is_a_climb { milliseconds } else { 60.0 }, 1.0).send()
         })
     };
-    for (milliseconds, status, words) in [(125.0, 0, "Same"), (300.0, 1, "climb at 3k is 6")] {
+    for (milliseconds, status, words) in
+        [(125.0, 0, "Same"), (300.0, 1, "average prefill at 3k is 6")]
+    {
         let (old, new) = (climbing_in(100.0), climbing_in(milliseconds));
         let flags = format!("--targets 3000 --gate prefill {SMALL}");
         let ran = Case::new().run(&format!("compare {} {} {flags}", old.url, new.url));

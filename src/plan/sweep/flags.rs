@@ -69,7 +69,9 @@ fn parse_metric(typed: &str) -> Result<Metric> {
     let of_a_stage = Metric::all().filter(|it| !matches!(it.definition().scope, Scope::Visit));
     let all: Vec<_> = of_a_stage.collect();
     let is_meant = |it: &Metric| [it.key(), plain(it.definition().label)].contains(&plain(typed));
-    all.iter().copied().find(is_meant).with_context(|| {
+    // What tables called it in 0.1.1.
+    let former = (plain(typed) == "climb").then_some(Metric::ClimbTps);
+    all.iter().copied().find(is_meant).or(former).with_context(|| {
         format!("the metrics are {}", Vec::from_iter(all.iter().map(|it| it.key())).join(", "))
     })
 }
@@ -83,4 +85,16 @@ fn parse_shard(typed: &str) -> Result<Shard> {
     numbers()
         .filter(|shard| (1..=shard.count).contains(&shard.number))
         .context("write it like 2/8, for the second of eight shares; they count from 1")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_metric_goes_by_its_key_its_name_and_its_former_name() {
+        for typed in ["climb_tps", "average-prefill", "climb"] {
+            assert_eq!(parse_metric(typed).unwrap(), Metric::ClimbTps);
+        }
+    }
 }
