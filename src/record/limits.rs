@@ -35,6 +35,13 @@ impl Plan {
         for tokens in ladder.targets.iter().filter_map(|target| target.tokens()) {
             within("a target", tokens, 0..=MAX_DEPTH)?;
         }
+        if let Some(seconds) = ladder.budget_s {
+            within("the budget", seconds, SECONDS)?;
+            ensure!(
+                ladder.deepest().is_some(),
+                "a search for `max` cannot be fitted to a --budget; name a depth instead"
+            );
+        }
         if let Some(tokens) = requests.window {
             within("the window", tokens, 256..=MAX_DEPTH)?;
         }
