@@ -87,6 +87,12 @@ impl Composer {
         format!("Run {:012x}.\n\n", super::driver::mix((self.salt, conversation)) >> 16)
     }
 
+    /// Of a conversation and a stream.
+    pub fn ladders_opening(&self, key: (u32, usize)) -> String {
+        let shared = self.shared.as_ref().filter(|shared| shared.0 == key);
+        shared.map_or_else(|| self.opening(key), |shared| shared.1.clone())
+    }
+
     pub fn share(&mut self, conversation: u32, opening: String) {
         self.shared = Some(((conversation, 0), opening));
     }
@@ -126,8 +132,7 @@ impl Composer {
     ) -> Result<Composed, Failure> {
         let key = (step.conversation, stream);
         let last = self.accepted.get(&key).cloned();
-        let shared = self.shared.as_ref().filter(|shared| shared.0 == key);
-        let opening = shared.map_or_else(|| self.opening(key), |shared| shared.1.clone());
+        let opening = self.ladders_opening(key);
         self.latest_conversation = step.conversation;
         let anchor = last
             .clone()

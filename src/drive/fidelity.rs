@@ -19,8 +19,8 @@ use crate::measure::curve::is_same_depth;
 use crate::measure::reuse::is_mostly_lost;
 use crate::prompt::{Document, PASSAGE_BYTES, Passage, Prompt};
 use crate::record::{
-    Api, Event, FidelityPlan, Ladder, PlannedSide, Record, Role, ScoredPosition, Scores, Sent,
-    Size, Step, Unscored, Visit, VisitId,
+    Api, Event, Ladder, PlannedSide, Record, Role, ScoredPosition, Scores, Sent, Size, Step,
+    Unscored, Visit, VisitId,
 };
 use crate::server::{Exchange, Line, Message, Request, Said, Seat};
 
@@ -46,14 +46,25 @@ struct Place {
     prefill_s: f64,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Text {
+    /// The server holds it, and has to keep it as far as this target.
+    CachedDownTo(u64),
+    Uncached,
+}
+
 pub async fn run(
     driver: &Driver<'_>,
-    plan: FidelityPlan,
     id: VisitId,
     executor: &Executor<'_>,
+    text: Text,
 ) -> Result<(), Stop> {
+    let Some(plan) = driver.plan.fidelity else { return Ok(()) };
     let fitted = driver.journal.record().run.plan.ladder.clone();
     let mut places = driver.journal.visit(id, |visit| unscored_places(&fitted, visit));
+    if let Text::CachedDownTo(kept) = text {
+        places.retain(|place| place.target >= kept);
+    }
     if places.is_empty() || executor.recorder.saw_it_fall {
         return Ok(());
     }
@@ -66,7 +77,7 @@ pub async fn run(
         document: Document::new(driver.corpus, shared_text::fact_seed(plan)),
         opening: shared_text::opening(plan),
         template: executor.server.template_before_user().await,
-        lost_its_prefix: !executor.composer.ends_on_the_shared_text(),
+        lost_its_prefix: text == Text::Uncached,
         computed_tokens: None,
     };
     // Down the cached text while the server can rewind. Otherwise up, which computes it only once.

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::driver::{Driver, Stop};
 use super::executor::Executor;
+use super::fidelity::Text;
 use super::fit;
 use super::launcher::{self, Launcher};
 use super::recorder::Recorder;
@@ -134,11 +135,17 @@ async fn follow_protocols<'a>(
     if !executor.recorder.saw_it_fall {
         note_company(executor).await?;
     }
-    if let Some(scored) = plan.fidelity.filter(|_| id.round == 0) {
-        fidelity::run(driver, scored, id, executor).await?;
-    }
-    if let Some(cache) = plan.cache.as_ref().filter(|_| id.round == 0) {
-        patterns::run(driver, cache, id, executor).await?;
+    if id.round == 0 {
+        // The patterns go on from the ladder's context, so what would cut that short waits for them.
+        if executor.composer.ends_on_the_shared_text() {
+            let kept = plan.cache.as_ref().and_then(|cache| cache.depths.first());
+            fidelity::run(driver, id, executor, Text::CachedDownTo(kept.copied().unwrap_or(0)))
+                .await?;
+        }
+        if let Some(cache) = &plan.cache {
+            patterns::run(driver, cache, id, executor).await?;
+        }
+        fidelity::run(driver, id, executor, Text::Uncached).await?;
     }
     match &plan.stress {
         Some(stress) => stress::run(driver, stress, id, executor).await,

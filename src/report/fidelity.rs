@@ -13,7 +13,7 @@ const RIGHT: &str = "Right is the chance of the right token while an early passa
 pub fn table([baseline, side]: [&str; 2], rows: &[(&Fidelity, String)]) -> Table {
     let mut table = Table::default();
     table.add("depth", "", rows, |(row, _)| Some(short_depth(row.shown_depth())));
-    table.add("", "", rows, |(_, word)| Some(word.clone()));
+
     table.add("KL at least", "nats", rows, |(row, _)| Some(nats(row.divergence)));
     table.add("95% interval", "", rows, |(row, _)| {
         Some(format!("{} to {}", nats(row.interval.low), nats(row.interval.high)))
@@ -22,6 +22,7 @@ pub fn table([baseline, side]: [&str; 2], rows: &[(&Fidelity, String)]) -> Table
     table.add("same top", "token", rows, |(row, _)| Some(percent(row.top_agrees)));
     table.add(baseline, "right", rows, |(row, _)| row.baseline_right.map(percent));
     table.add(side, "right", rows, |(row, _)| row.right.map(percent));
+    table.add("", "", rows, |(_, word)| Some(word.clone()));
     table.notes.push(format!(
         "KL is how far apart the two are on the next token. The floor is what other batches alone \
          do to it; to differ, it must be over {WELL_ABOVE} times that and over {}. {RIGHT}",

@@ -44,6 +44,18 @@ fn sides_are_scored_on_the_prefix_that_they_climbed() {
 }
 
 #[test]
+fn scoring_leaves_the_patterns_the_ladders_context() {
+    let (a, b) = (tiny(Model::Dense), tiny(Model::Dense));
+    let flags = "--targets 0,6k --rounds 1 --samples 1 --output-tokens 8";
+    let case = Case::with_config("[cache]\npatterns = ['repeat']");
+    let ran = case.run(&format!("compare {} {} {flags}", a.url, b.url));
+    assert_eq!(column(&rows(&ran), "word"), json!(["same", "same"]));
+    let samples = ran.samples();
+    let first = samples.iter().find(|it| it["probe"].is_object()).unwrap();
+    assert_within(&first["reply"]["cached_tokens"], 5500.0..=6144.0);
+}
+
+#[test]
 fn a_server_that_holds_the_saved_text_still_climbs_cold() {
     let (case, server) = (Case::new(), tiny(Model::Dense));
     let flags = "--targets 3k --samples 1 --output-tokens 8";

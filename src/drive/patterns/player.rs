@@ -154,7 +154,7 @@ impl<'a, 'b> Player<'a, 'b> {
             return None;
         }
         self.facts.push(fact.clone());
-        let opening = self.executor.composer.opening((conversation, 0_usize));
+        let opening = self.executor.composer.ladders_opening((conversation, 0));
         let prompt = Prompt { opening, end: 0, question: fact.question() };
         Some(Context { id: 0, fact, prompt, tokens: 0, is_the_ladders: true })
     }

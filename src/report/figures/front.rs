@@ -61,7 +61,7 @@ fn values(ranking: &Ranking, group: &Contest, metric: Metric) -> Option<Illustra
     let about = metric.definition();
     let chart = Chart::new(Plot::Intervals, axis("setting", ""), Axis::of(metric), traces)?;
     let rows = group.entries.iter().map(|entry| ranking.name(entry)).collect();
-    let caption = "All streams together. Median and range of the repeats.";
+    let caption = "All streams together. Median and range of the rounds.";
     Some(Illustration::chart(
         &format!("At {}: {}", group.job(), about.label),
         caption,
