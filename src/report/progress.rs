@@ -38,8 +38,8 @@ struct State {
     left: Option<(TimeLeft, Instant)>,
     /// In the last reply that showed it. Speculation puts several tokens in a chunk.
     tokens_per_chunk: Option<f64>,
-    /// When a wait was last put on a line of its own.
-    told_of_waiting: Option<Instant>,
+    /// When the wait last named began, and when it was named.
+    told_of_waiting: Option<(Instant, Instant)>,
 }
 
 struct InFlight {
@@ -223,10 +223,10 @@ impl Display {
         let told = &mut self.state.borrow_mut().told_of_waiting;
         if !self.bar.is_hidden() {
             self.bar.set_message(printable(&format!("waiting {message}")));
-        } else if told
-            .is_none_or(|at| at < wait.since || at.elapsed().as_secs_f64() >= LINE_SECONDS)
-        {
-            *told = Some(Instant::now());
+        } else if told.is_none_or(|(since, at)| {
+            since < wait.since || at.elapsed().as_secs_f64() >= LINE_SECONDS
+        }) {
+            *told = Some((wait.since, Instant::now()));
             self.line(&format!("{:>15}  {message}", "waiting"));
         }
     }

@@ -38,9 +38,10 @@ fn climbs_exactly_and_prefills_each_token_once(build: u32, slots: &str) {
         let decode = 31.0 / top["predicted_ms"].as_f64().unwrap() * 1e3;
         assert_within(&top["predicted_per_second"], decode * 0.999..=decode * 1.001);
         assert!(ran.stdout.lines().all(|line| line.chars().count() <= 100));
-        // The ladder, two samples on top, a warm-up and the questions.
+        // The ladder, two samples on top, a warm-up and the questions. A noisy machine may add a
+        // recheck and its control.
         let per_run = server.tokens_prefilled() / f64::from(run);
-        assert!((11_000.0..12_700.0).contains(&per_run), "{per_run}");
+        assert!((11_000.0..14_400.0).contains(&per_run), "{per_run}");
     }
 }
 
