@@ -63,7 +63,12 @@ fn of_comparison(record: &Record, comparison: &Comparison) -> Vec<Illustration> 
         let own = comparison.changes.iter().filter(|row| row.side == *name);
         (name.clone(), own.flat_map(|row| &row.fidelity).collect())
     };
-    figures.extend(fidelity::figure(&Vec::from_iter(sides().map(|it| scored(&it.series.name)))));
+    // It leads where the headline speaks of it.
+    let place = if comparison.headline.departures.is_empty() { figures.len() } else { 0 };
+    figures.splice(
+        place..place,
+        fidelity::figure(&Vec::from_iter(sides().map(|it| scored(&it.series.name)))),
+    );
     figures.extend(patterns::grid(&builds));
     figures.extend(depths::of_comparison(&curves, comparison));
     figures

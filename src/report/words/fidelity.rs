@@ -19,12 +19,15 @@ pub fn departure(baseline: &str, Departure { side, gravest, extent }: &Departure
         Extent::Everywhere => "at every depth".into(),
         Extent::From(depth) => format!("from {} on", short_depth(*depth)),
         Extent::OnlyAt(depths) => {
-            format!("at {}", list(depths.iter().copied().map(short_depth)).unwrap_or_default())
+            format!(
+                "at depth {}",
+                list(depths.iter().copied().map(short_depth)).unwrap_or_default()
+            )
         }
     };
     let worse = match (gravest.word, gravest.right.zip(gravest.baseline_right)) {
         (Likeness::Worse, Some((right, before))) => format!(
-            ", and is worse at {}: it gives the right token {} where {baseline} gives {}",
+            ", and is worse: at depth {} it gives the right token {} where {baseline} gives {}",
             short_depth(gravest.shown_depth()),
             percent(right),
             percent(before)
