@@ -76,6 +76,14 @@ impl RunResult {
             }
             _ => Outcome::Unmeasured,
         };
+        // A baseline without the scores that were asked for would fail only next month.
+        let scoring = record.scoring_of(0);
+        let lacks_scores = record.run.plan.fidelity.is_some()
+            && (scoring.depths.is_empty() || scoring.ended_by.is_some());
+        let outcome = match outcome {
+            Outcome::Passed if lacks_scores => Outcome::Unmeasured,
+            outcome => outcome,
+        };
         Self { rows, curve, summary, outcome }
     }
 }
