@@ -8,10 +8,12 @@ use regex::Regex;
 use serde_json::Value;
 
 pub const REDACTED: &str = "<redacted>";
-/// A flag's, a variable's or a field's name that says that its value is secret.
+/// A flag's, a variable's or a field's name that says that its value is secret. Every start compiles
+/// this several times, which Unicode's `\w` would make the slowest part of it.
 const SECRET_NAME: &str = concat!(
-    r"(?i:[\w.-]*(?:key|api[_-]?keys|token|secrets?|passwords?|passwd|authorization|credentials?",
-    r"|cookie|signature|bearer|_pwd)(?:_\d+|_base)?|(?:[\w.-]*[_.-])?(?:pass|pat|auth|sig))"
+    r"(?:[[:word:][:^ascii:].-]*(?i:key|api[_-]?keys|token|secrets?|passwords?|passwd|authorization",
+    r"|credentials?|cookie|signature|bearer|_pwd)(?i:_[0-9]+|_base)?",
+    r"|(?:[[:word:][:^ascii:].-]*[_.-])?(?i:pass|pat|auth|sig))"
 );
 /// Names that look as if they held a secret, and do not.
 const HARMLESS_ENDINGS: [&str; 7] =
