@@ -68,7 +68,8 @@ pub fn measurement(change: &mut Change, plan: &ComparePlan, rivals: usize) {
             shared.map(|interval| word_for(interval, margin)) != Some(word)
         }
     };
-    if change.in_doubt && plan.is_adaptive && change.is_live && change.gated {
+    let can_be_confirmed = plan.is_adaptive && change.is_live && change.gated;
+    if change.in_doubt && (can_be_confirmed || change.is_brief) {
         change.word = Word::Inconclusive;
     }
     if change.word == Word::Inconclusive && change.is_brief {

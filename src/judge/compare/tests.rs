@@ -257,3 +257,14 @@ fn a_regression_that_only_just_shows_among_many_speeds_says_so() {
     assert_eq!(headline(&[88.0, 89.5]), (true, true));
     assert_eq!(headline(&[60.0, 61.0]), (false, false));
 }
+
+#[test]
+fn a_few_milliseconds_that_are_not_confirmed_are_no_regression() {
+    let with_first_token = |seconds: [f64; 2]| {
+        let decode: &[f64] = &[100.0, 100.4];
+        let old = [(Metric::DecodeTps, decode), (Metric::TtftS, &[0.006, 0.0061])];
+        verdict(&judge(&old, &[(Metric::DecodeTps, decode), (Metric::TtftS, &seconds)]))
+    };
+    assert_eq!(with_first_token([0.0067, 0.00681]), Verdict::Same);
+    assert_eq!(with_first_token([0.012, 0.0122]), Verdict::Regression);
+}
