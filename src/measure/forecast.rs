@@ -111,6 +111,11 @@ impl Forecast {
         })
     }
 
+    /// For a server whose pauses are other servers' turns.
+    pub fn without_pauses(self) -> Self {
+        Self { between_s: 0.0, ..self }
+    }
+
     /// Whether it is more than a lower bound for a ladder that ends at this depth.
     pub fn holds_at(&self, depth: u64) -> bool {
         let knows_the_trend = self.deepest as f64 > LEAST_SPAN + SAMPLE_TOKENS as f64;

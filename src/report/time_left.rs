@@ -5,7 +5,7 @@ use std::fmt;
 use crate::measure::forecast::{self, Forecast};
 use crate::measure::ladder::Ascent;
 use crate::measure::statistics::median;
-use crate::record::{Command, Record, VisitId};
+use crate::record::{Command, LEAST_PAIRS, Record, VisitId};
 
 /// The time of a visit goes by this many of the latest.
 const RECENT_VISITS: usize = 16;
@@ -60,6 +60,7 @@ impl TimeLeft {
                     !ahead.holds_at(forecast::goal(&ascent)?) || plan.fidelity.is_some();
                 Some(Self::new(left + (spent + left) * later as f64, is_a_floor))
             }
+            _ if plan.climbs => Some(Self::new(seconds_of_ladders(record, now)?, true)),
             _ => None,
         }
     }
@@ -68,6 +69,24 @@ impl TimeLeft {
     pub fn after(self, seconds: f64) -> Option<Self> {
         Some(Self { seconds: self.seconds - seconds, ..self }).filter(|left| left.seconds >= 1.0)
     }
+}
+
+/// Of all that are still to climb, with the fewest samples. What follows a ladder is left out.
+fn seconds_of_ladders(record: &Record, now: VisitId) -> Option<f64> {
+    let plan = &record.run.plan;
+    let mut ladder = plan.ladder.clone();
+    if record.takes_turns() {
+        ladder.samples = ladder.samples.max(LEAST_PAIRS + 1);
+    }
+    let left = |visit| {
+        let ascent = Ascent::of(&ladder, visit);
+        Forecast::of(&ascent)?.without_pauses().seconds_left(&ascent)
+    };
+    let climbed = record.visit(now).samples.iter().filter(|it| it.step.stage.is_some());
+    let whole = left(record.visit(now))? + climbed.map(|it| it.wall_s).sum::<f64>();
+    let visits = (now.round..plan.usual_rounds()).flat_map(|round| plan.visits_of(round));
+    let open = visits.map(|id| record.visit(id)).filter(|visit| !visit.has_ended());
+    Some(open.map(|visit| left(visit).unwrap_or(whole)).sum())
 }
 
 impl fmt::Display for TimeLeft {
