@@ -24,14 +24,14 @@ pub fn grouped(number: u64) -> String {
 
 /// `1 row`, `2 rows`
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    format!("{} {noun}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
 }
 
-/// A depth as people say it: `32k` for 32,768 and `128k` for 128,000.
+/// A depth as people say it: `32k` for 32,768, but `128k` for 128,000. No two share a name.
 pub fn short_depth(tokens: u64) -> String {
     match tokens {
-        0 => "0".into(),
-        _ if tokens.is_multiple_of(1000) => format!("{}k", tokens / 1000),
+        128_000 => "128k".into(),
+        0 | 131_072 => grouped(tokens),
         _ if tokens.is_multiple_of(1024) => format!("{}k", tokens / 1024),
         _ => grouped(tokens),
     }
@@ -137,5 +137,18 @@ pub fn list(items: impl Iterator<Item = String>) -> Option<String> {
     match items.split_last()? {
         (only, []) => Some(only.clone()),
         (last, rest) => Some(format!("{} and {last}", rest.join(", "))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    #[test]
+    fn no_two_depths_share_a_name() {
+        assert!((0..2_100_000).step_by(8).map(short_depth).all_unique());
+        assert_eq!([32_000, 32_768, 128_000].map(short_depth), ["32,000", "32k", "128k"]);
     }
 }

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use super::verify::Prediction;
 use crate::prompt::{
     Calibration, Corpus, Counted, Document, Fact, Fitter, Prompt, Style, Tokenizer,
-    USUAL_BYTES_PER_TOKEN, estimate_tokens, question,
+    USUAL_BYTES_PER_TOKEN, estimate_tokens, nonce_line, question,
 };
 use crate::record::{Api, Failure, Role, Sent, Size, Step};
 use crate::server::{Request, Server};
@@ -84,7 +84,7 @@ impl Composer {
 
     /// A line that no other conversation starts with.
     pub fn opening(&self, conversation: impl Hash) -> String {
-        format!("Run {:012x}.\n\n", super::driver::mix((self.salt, conversation)) >> 16)
+        nonce_line(super::driver::mix((self.salt, conversation)) >> 16)
     }
 
     /// Of a conversation and a stream.

@@ -2,10 +2,11 @@
 
 use super::driver::Driver;
 use crate::plan::variant::{ANY_PORT, root_url};
+use crate::prompt::nonce_line;
 use crate::record::{Dialect, FidelityPlan, Sample, Variant, VisitId};
 
 pub fn opening(plan: FidelityPlan) -> String {
-    format!("Run {:012x}.\n\n", plan.seed)
+    nonce_line(plan.seed.into())
 }
 
 pub fn fact_seed(plan: FidelityPlan) -> Option<u64> {

@@ -1,6 +1,6 @@
 //! The result of `ctxdive run`: its rows, and what leads them.
 
-use super::findings::{Fault, Finding, Kind, Level};
+use super::findings::{Fault, Finding, Kind, Level, Setup};
 use super::ladder::{self, Row};
 use super::outcome::Outcome;
 use crate::measure::bounds::Bounds;
@@ -54,8 +54,12 @@ pub enum Shortfall {
 
 impl RunResult {
     pub fn of(record: &Record) -> Self {
-        let rows: Vec<_> =
+        let mut rows: Vec<_> =
             record.rounds_of(0).flat_map(|(id, _)| ladder::rows(record, id)).collect();
+        let scoring = record.scoring_of(0);
+        if let Some(first) = rows.first_mut() {
+            first.add(scoring.ended_by.map(Setup::Unscored));
+        }
         let mut curve = Curve::of(&ladder::series("", &rows));
         curve.progress = progress(&rows);
         let summary = summary(record, &rows, &curve);
@@ -77,7 +81,6 @@ impl RunResult {
             _ => Outcome::Unmeasured,
         };
         // A baseline without the scores that were asked for would fail only next month.
-        let scoring = record.scoring_of(0);
         let lacks_scores = record.run.plan.fidelity.is_some()
             && (scoring.depths.is_empty() || scoring.ended_by.is_some());
         let outcome = match outcome {

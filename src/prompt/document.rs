@@ -25,6 +25,10 @@ pub struct Prompt {
     pub question: String,
 }
 
+pub fn nonce_line(nonce: u64) -> String {
+    format!("Run {nonce:012x}.\n\n")
+}
+
 pub struct Document {
     corpus: Corpus,
     own_bytes_used: usize,

@@ -12,7 +12,7 @@ mod quotes;
 
 pub use capture::{Capture, SavedCapture};
 pub use corpus::Corpus;
-pub use document::{Document, Prompt, THREE_FACTS, TWO_FACTS};
+pub use document::{Document, Prompt, THREE_FACTS, TWO_FACTS, nonce_line};
 pub use estimate::{Calibration, estimate_tokens};
 pub use facts::Fact;
 pub use fit::{Counted, Fitter, Tokenizer, USUAL_BYTES_PER_TOKEN};

@@ -1,9 +1,9 @@
 //! The tables of what a model predicts at depth.
 
-use super::page::{Page, Table};
-use super::words::fidelity::{nats, unscored};
+use super::page::Table;
+use super::words::fidelity::nats;
 use crate::judge::fidelity::{self, Fidelity, LEAST_FLOOR, WELL_ABOVE};
-use crate::judge::findings::{Kind, Level, Written};
+
 use crate::record::Scoring;
 use crate::text::{percent, short_depth};
 
@@ -32,7 +32,7 @@ pub fn table([baseline, side]: [&str; 2], rows: &[(&Fidelity, String)]) -> Table
 }
 
 /// A run has no other side, so it shows what it has saved for one.
-pub fn add_saved(page: &mut Page, scoring: &Scoring) {
+pub fn saved(scoring: &Scoring) -> Option<Table> {
     let (rows, mut table) =
         (&scoring.depths, Table { title: "Fidelity scores".into(), ..Table::default() });
     table.add("depth", "tokens", rows, |row| Some(crate::text::grouped(row.depth)));
@@ -43,10 +43,5 @@ pub fn add_saved(page: &mut Page, scoring: &Scoring) {
         "{RIGHT} To hold another build against these: ctxdive compare THIS_FOLDER URL --gate \
          fidelity"
     ));
-    page.tables.extend((!rows.is_empty()).then_some(table));
-    page.findings.extend(scoring.ended_by.map(|reason| Written {
-        kind: Kind::NoFidelity,
-        level: Level::Caution,
-        message: format!("Fidelity scores are missing: {}.", unscored("the server", reason)),
-    }));
+    (!rows.is_empty()).then_some(table)
 }

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::page::clipped;
 use crate::measure::bounds::is_well_short;
-use crate::text::grouped;
+use crate::text::{grouped, short_depth};
 
 const BETWEEN_WORDS: [char; 6] = [' ', '/', '-', '_', ',', '='];
 
@@ -81,9 +81,8 @@ fn from_difference(name: &str, group: &[&str], most: usize) -> String {
 }
 
 /// A depth goes by its target's name only if it came near it.
-pub fn depth_reached(target: u64, real: Option<u64>, targets: impl Iterator<Item = u64>) -> String {
-    let short = real.filter(|&real| is_well_short(real, target));
-    short.map_or_else(|| super::depth_names::depth_name(Some(target), targets.map(Some)), grouped)
+pub fn depth_reached(target: u64, real: Option<u64>) -> String {
+    real.filter(|&real| is_well_short(real, target)).map_or_else(|| short_depth(target), grouped)
 }
 
 #[cfg(test)]

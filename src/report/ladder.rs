@@ -1,11 +1,8 @@
 //! The page for `ctxdive run`.
 
-use std::collections::BTreeSet;
-
-use super::columns;
-use super::depth_names::depth_name;
 use super::page::{self, Page, Table, marked};
 use super::words::{run_headline, said_once};
+use super::{columns, fidelity};
 use crate::judge::findings::{Fault, Skipped, Written};
 use crate::judge::ladder::Row;
 use crate::judge::run::RunResult;
@@ -14,15 +11,13 @@ use crate::measure::ladder::Status;
 
 use crate::prompt::Style;
 use crate::record::{Metric, Record, Reuse};
-use crate::text::{grouped, word};
+use crate::text::{grouped, short_target, word};
 
 pub fn page(record: &Record, result: &RunResult) -> Page {
     let plan = &record.run.plan;
-    // A row goes by the depth that it reached, and one that reached none by its target.
-    let named = |row: &Row| row.effective_depth.filter(|_| row.shrunk).or(row.target_tokens);
-    let depths: BTreeSet<_> = result.rows.iter().map(named).collect();
     let label = |row: &Row| {
-        let target = depth_name(named(row), depths.iter().copied());
+        // A row goes by the depth that it reached, and one that reached none by its target.
+        let target = short_target(row.effective_depth.filter(|_| row.shrunk).or(row.target_tokens));
         if plan.rounds > 1 { format!("{target} #{}", row.round + 1) } else { target }
     };
     let server = record.visits.values().find_map(|visit| visit.identity.as_ref());
@@ -54,6 +49,7 @@ pub fn page(record: &Record, result: &RunResult) -> Page {
             .map(|_| table(&rows, &label, &plan.ladder.corpus))
             .into_iter()
             .chain(by_streams(&result.rows, &label))
+            .chain(fidelity::saved(record.scoring_of(0)))
             .collect(),
         findings: said_once(labelled),
     }

@@ -4,7 +4,6 @@ pub mod benchmark_action;
 mod cache;
 mod compare;
 mod csv;
-mod depth_names;
 mod details;
 mod document;
 pub mod dry_run;

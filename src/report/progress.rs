@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::depth_names::depth_name;
 use super::page;
 use super::time_left::TimeLeft;
 use super::words::stress::gave_out;
@@ -15,7 +14,7 @@ use crate::measure::rates;
 use crate::measure::stress::Search;
 use crate::record::{Duty, Entry, Event, Record, Role, Sample, Step, VisitId};
 use crate::server::Progress;
-use crate::text::{counted, duration, figure, grouped, printable, word};
+use crate::text::{counted, duration, figure, grouped, printable, short_target, word};
 use crate::waiting::{self, Wait};
 
 /// Off a terminal, a long prefill gets a plain line this often.
@@ -282,8 +281,7 @@ fn label(record: &Record, id: VisitId, step: &Step) -> String {
     let ladder = &record.run.plan.ladder;
     let target = step.stage.map(|stage| {
         let room = Bounds::of(ladder, record.visit(id)).room().unwrap_or(u64::MAX);
-        let depth = ladder.targets[stage].tokens().map(|target| target.min(room));
-        depth_name(depth, ladder.targets.iter().map(|it| it.tokens()))
+        short_target(ladder.targets[stage].tokens().map(|target| target.min(room)))
     });
     let role = match step.role {
         Role::WarmUp => "warm-up".into(),

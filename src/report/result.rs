@@ -6,7 +6,7 @@ use serde_json::to_value;
 use super::data::Data;
 use super::document::Section;
 use super::page::Page;
-use super::{cache, compare, details, fidelity, figures, ladder, stress, sweep};
+use super::{cache, compare, details, figures, ladder, stress, sweep};
 use crate::judge::Judged;
 use crate::record::Record;
 
@@ -34,11 +34,7 @@ impl<'a> Report<'a> {
 
     pub(super) fn page(&self) -> Page {
         match &self.judged {
-            Judged::Run(run) => {
-                let mut page = ladder::page(self.record, run);
-                fidelity::add_saved(&mut page, self.record.scoring_of(0));
-                page
-            }
+            Judged::Run(run) => ladder::page(self.record, run),
             Judged::Cache(result) => cache::page(self.record, result),
             Judged::Compare(comparison) => compare::page(comparison),
             Judged::Sweep(result) => sweep::of_record(self.record, result),

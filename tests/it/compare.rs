@@ -146,7 +146,7 @@ fn a_smaller_window_is_a_lower_depth_and_the_order_typed_names_the_baseline() {
         .exits(1)
         .says("where A reaches 3,000")
         .says("window 2,048")
-        .says("The rows for 3k are not compared");
+        .says("The rows for 3,000 are not compared");
     case.run(&format!("compare {} --launch {large} {flags}", small.url))
         .exits(0)
         .says("Improvement: B reaches 3,000");

@@ -89,8 +89,7 @@ fn a_launched_server_killed_in_its_prefill_is_a_crash_with_its_signal_and_log() 
         case.start("run --targets 2000,100000,120000 --samples 1 --output-tokens 16", &[]);
     started.wait_for_stage(1);
     nix::sys::signal::kill(processes_with(&marker)[0], Signal::SIGKILL).unwrap();
-    let ran =
-        started.wait().exits(1).says("Reached 2k of 120k: the server crashed").says("SIGKILL");
+    let ran = started.wait().exits(1).says("of 120,000 tokens: the server crashed").says("SIGKILL");
     assert_second_stage(&ran, "crashed");
     let failure = &ran.stages()[1]["failure"];
     assert_eq!(

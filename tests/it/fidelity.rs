@@ -108,10 +108,9 @@ fn a_sweep_does_not_crown_a_setting_that_differs_without_saying_so() {
 #[test]
 fn a_server_without_probabilities_passes_no_gate() {
     let (old, new) = (predicting(|_| 0.9, 1.0), Scripted::openai(|_, reply| reply.send()));
-    Case::new()
-        .run(&format!("run {} --fidelity {SHORT}", new.url))
-        .exits(125)
-        .says("scores are missing");
+    let ran = Case::new().run(&format!("run {} --fidelity {SHORT}", new.url)).exits(125);
+    let findings = &ran.says("scores are missing").stages()[0]["findings"];
+    assert!(findings.to_string().contains("no_fidelity"), "{findings}");
     let compare = format!("compare {} {} {SHORT} --gate fidelity", old.url, new.url);
     let ran = Case::new().run(&compare).exits(125);
     assert!(

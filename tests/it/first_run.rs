@@ -13,7 +13,7 @@ fn first_column(ran: &Ran) -> Vec<&str> {
 fn a_row_goes_by_the_depth_that_it_reached_and_has_every_figure_at_the_window() {
     let case = Case::launching(&llama(9222, Model::Dense, "-c 4096 -np 1"));
     let ran = case.run("run --targets 2000,2k,32k --output-tokens 16").exits(0);
-    assert_eq!(first_column(&ran), ["2,000", "2,048", "4,076"]);
+    assert_eq!(first_column(&ran), ["2,000", "2k", "4,076"]);
     let top = &ran.stages()[2];
     assert_eq!(top["effective_depth"], 4076);
     assert_eq!([&top["prefill_tps"]["n"], &top["ttft_s"]["n"]], [2, 2]);
@@ -23,6 +23,9 @@ fn a_row_goes_by_the_depth_that_it_reached_and_has_every_figure_at_the_window() 
 fn a_run_of_some_seconds_says_how_long_it_has_left() {
     let server = Scripted::openai(|_, completion| completion.claiming(50.0, 20.0).send());
     server.run("--targets 2k,4k,6k --no-recall").exits(0).says(" s left");
+    let other = Scripted::openai(|_, completion| completion.claiming(50.0, 20.0).send());
+    let flags = "--targets 6k --gate decode --output-tokens 16";
+    Case::new().run(&format!("compare {} {} {flags}", server.url, other.url)).says("; at least ");
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn signals_print_what_was_measured_and_stop_the_server() {
         let ran = started
             .wait()
             .exits(130)
-            .says("Reached 2k of 120k: the run is not finished")
+            .says("of 120,000 tokens: the run is not finished")
             .says("ctxdive resume out");
         assert_eq!(column(&ran.stages(), "effective_depth"), json!([2000, null]));
         assert!(processes_with(&marker).is_empty());

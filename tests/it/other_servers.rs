@@ -81,7 +81,10 @@ fn ollama_shrinks_an_overflow() {
     });
     let flags = r#"--targets 9000 --samples 1 --output-tokens 32 --extra-body '{"options": {"num_ctx": 6144}}'"#;
     for (url, refusals) in [(&proxy.url, 1..20), (&server.url, 0..1)] {
-        let ran = case.run(&format!("run {url} {flags}")).exits(0).says("Reached 6k of 9k");
+        let ran = case
+            .run(&format!("run {url} {flags}"))
+            .exits(0)
+            .says("of 9,000 tokens: the server's window is too small");
         let row = &ran.stages()[0];
         assert_eq!((&row["shrunk"], &row["predicted_n"]), (&json!(true), &json!(32)));
         assert_within(&row["effective_depth"], 6112.0 * 0.975..=6113.0);

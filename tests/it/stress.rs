@@ -41,7 +41,7 @@ fn llama_cpp_holds_as_many_sessions_as_it_has_slots_and_is_left_idle() {
     let ran = Case::with_config("[expect]\nmin_sessions = 4")
         .run(&format!("stress {} {CAPACITY} --min-decode 0 --max-first-token 5m", server.url))
         .exits(1)
-        .says("holds 3 sessions of 5k tokens; at 4, they evict each other")
+        .says("holds 3 sessions of 5,000 tokens; at 4, they evict each other")
         .says("start llama-server with -np 4 -c 24576")
         .says("min_sessions is not met");
     assert_eq!(capacity(&ran), [json!(3), json!("cache"), json!(4)]);

@@ -154,7 +154,7 @@ fn a_setting_whose_window_is_too_small_does_not_compete_at_the_full_depth() {
         .run("sweep --targets 3000 --samples 1 --output-tokens 16")
         .exits(0)
         .says(
-            "At depth 3k, there is nothing to rank: the one setting that was measured, baseline \
+            "At depth 3,000, there is nothing to rank: the one setting that was measured, baseline \
              window=4096, gave",
         )
         .says("window=1024: The server's window is 1,024 tokens");

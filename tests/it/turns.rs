@@ -36,7 +36,8 @@ fn mirrored_pairs_go_on_only_at_the_depth_that_is_in_doubt() {
     assert_eq!(order(&ran, 0), "0101100110");
     let deep = order(&ran, 1);
     assert!(deep.len() > 10 && deep[2..] == "0110".repeat(deep.len() / 4), "{deep}");
-    let result = ran.says("decode at 6k is 13% slower").says("The same for").json("compare.json");
+    let result =
+        ran.says("decode at 6,000 is 13% slower").says("The same for").json("compare.json");
     let rows = result["changes"].as_array().unwrap().iter().filter(|row| row["gated"] == true);
     assert_eq!(column(&Vec::from_iter(rows.cloned()), "word"), json!(["same", "worse"]));
 }
@@ -50,7 +51,7 @@ fn a_single_climb_keeps_no_verdict_open_but_a_large_fall_in_it_counts() {
         })
     };
     for (milliseconds, status, words) in
-        [(125.0, 0, "Same"), (300.0, 1, "average prefill at 3k is 6")]
+        [(125.0, 0, "Same"), (300.0, 1, "average prefill at 3,000 is 6")]
     {
         let (old, new) = (climbing_in(100.0), climbing_in(milliseconds));
         let flags = format!("--targets 3000 --gate prefill {SMALL}");

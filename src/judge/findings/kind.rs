@@ -125,6 +125,7 @@ impl Kind {
                 | FieldDropped
                 | CorpusExhausted
                 | RecallNotApplicable
+                | NoFidelity
                 | NoGpu
         )
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::kind::Level::{Caution, Problem};
 use super::kind::{Kind, Level};
 use crate::measure::ladder::StageFailure;
-use crate::record::{Dialect, Failure, Identity, Note, ServerExit, Untrue, Values};
+use crate::record::{Dialect, Failure, Identity, Note, ServerExit, Unscored, Untrue, Values};
 
 #[derive(Clone, Debug)]
 pub enum Fault {
@@ -59,6 +59,8 @@ pub enum Setup {
     NoCounts,
     NoCachedCount(Dialect),
     FieldsDropped(Vec<String>),
+    /// A run was to save fidelity scores.
+    Unscored(Unscored),
     /// A sweep's setting started only with these values.
     Fallback(Values),
 }
@@ -84,6 +86,7 @@ impl Setup {
             }
             Self::NoCachedCount(_) => (Kind::CacheUnknown, Caution),
             Self::FieldsDropped(_) => (Kind::FieldDropped, Level::Note),
+            Self::Unscored(_) => (Kind::NoFidelity, Caution),
             Self::Fallback(_) => (Kind::Fallback, Caution),
         }
     }

@@ -17,7 +17,7 @@ pub struct SweepFlags {
     /// The values of one {name}, as in ub=128,512; may be repeated
     #[arg(long, value_name = "NAME=LIST", value_parser = parse_axis)]
     grid: Vec<(String, Vec<Value>)>,
-    /// Rank by this, such as decode, prefill, climb, first-token or sessions [default: turn]
+    /// Rank by this, such as decode, prefill, average-prefill, first-token or sessions [default: turn]
     #[arg(long, value_name = "METRIC", value_parser = parse_metric)]
     pub rank_by: Option<Metric>,
     /// Run one share of the settings, and their baseline

@@ -137,7 +137,7 @@ fn tokens(curves: &[Curve]) -> Option<Illustration> {
         }
     }
     let name = |&(target, curve, _, depth): &(u64, &Curve, f64, f64)| {
-        let depth = depth_reached(target, Some(depth as u64), stages.iter().map(|it| it.0));
+        let depth = depth_reached(target, Some(depth as u64));
         if curves.len() == 1 { depth } else { format!("{} {depth}", curve.name) }
     };
     let chart = Chart::new(Plot::Bars, axis("stage", ""), axis("prompt", "tokens"), traces)?;

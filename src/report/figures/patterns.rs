@@ -62,9 +62,7 @@ impl<'a> Patterns<'a> {
     }
 
     pub fn depth_label(&self, target: Option<u64>) -> String {
-        target.map_or("any depth".into(), |target| {
-            depth_reached(target, self.deepest(target), self.reached.keys().copied())
-        })
+        target.map_or("any depth".into(), |target| depth_reached(target, self.deepest(target)))
     }
 
     /// How deep a build came, if that is well short of another.

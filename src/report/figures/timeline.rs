@@ -140,9 +140,8 @@ fn stages(record: &Record) -> Vec<(f64, String)> {
         let target = record.run.plan.ladder.targets.get(stage)?;
         let requests = record.visits.values().flat_map(|visit| visit.stage(stage));
         let real = requests.filter_map(|sample| sample.accepted()?.prompt_tokens).max();
-        let all = record.run.plan.ladder.targets.iter().filter_map(|it| it.tokens());
-        let name =
-            target.tokens().map_or(short_target(None), |target| depth_reached(target, real, all));
+
+        let name = target.tokens().map_or(short_target(None), |target| depth_reached(target, real));
         Some((seconds(record, time), name))
     };
     starts.into_iter().filter_map(mark).collect()

@@ -32,7 +32,7 @@ pub fn section(name: &str, states: &[ForkState]) -> Section {
     table.add("suffixes", "", &rows, |(state, _)| Some(state.suffix_lengths.len().to_string()));
     table.add("main phase", "ms", &rows, |(_, way)| way.phase(longest).map(|it| ms(it.median)));
     table.add("all phases", "ms", &rows, |(_, way)| way.total().map(|it| ms(it.median)));
-    table.add("repeats", "", &rows, |(_, way)| way.total().map(|it| it.n.to_string()));
+    table.add("samples", "", &rows, |(_, way)| way.total().map(|it| it.n.to_string()));
     table
         .notes
         .push(format!("Times are medians, from the cached prefix. The main phase is {longest}."));

@@ -49,10 +49,10 @@ pub fn caching(caching: &Caching) -> String {
                      be the cause."
                 }
             };
-            let shallow = if verdict.is_none() {
-                " Under 4,096 tokens that may be normal, so try a larger --targets."
-            } else {
-                ""
+            let shallow = match (verdict, pattern) {
+                (Some(_), _) => "",
+                (None, Pattern::Replay) => " Under 4,096 tokens that may be normal.",
+                (None, _) => " Under 4,096 tokens that may be normal, so try a larger --targets.",
             };
             format!("{seen}{shallow} {}", remedy(*pattern, cache))
         }

@@ -72,8 +72,9 @@ fn what_works(result: &CacheResult) -> String {
                 .map(|lost| format!("The {who} keeps replies from being reused in {lost}.")),
             (losses.requests > 0).then(|| {
                 format!(
-                    "The {who} loses the cache in {} of {replayed} requests{tokens}.",
-                    losses.requests
+                    "The {who} loses the cache in {} of {} requests{tokens}.",
+                    grouped(losses.requests as u64),
+                    grouped(replayed as u64)
                 )
             }),
         ]

@@ -55,9 +55,10 @@ fn why(shortfall: Shortfall) -> &'static str {
 
 /// `4k of 128k`, but every digit where rounding would hide the gap.
 fn short_of(depth: u64, goal: u64) -> String {
+    let name = short_depth(goal);
     match (depth + 512) / 1024 {
-        thousands @ 2.. if depth * 10 < goal * 8 => {
-            format!("{thousands}k of {}", short_depth(goal))
+        thousands @ 2.. if depth * 10 < goal * 8 && name.ends_with('k') => {
+            format!("{thousands}k of {name}")
         }
         _ => format!("{} of {} tokens", grouped(depth), grouped(goal)),
     }

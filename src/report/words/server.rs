@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::advice;
+use super::fidelity::unscored;
 use crate::judge::findings::{Fault, Hardware, Memory, Setup, Skipped};
 use crate::measure::ladder::StageFailure;
 use crate::record::{FailureKind, Note, ServerExit, Untrue, values_label};
@@ -107,6 +108,9 @@ pub fn setup(setup: &Setup) -> String {
             "The server refused the first request, so these optional fields are left out: {}.",
             fields.join(", ")
         ),
+        Setup::Unscored(reason) => {
+            format!("Fidelity scores are missing: {}.", unscored("the server", *reason))
+        }
         Setup::Fallback(values) => format!(
             "The server would not start as planned, so this was measured with {}.",
             values_label(values)

@@ -52,8 +52,9 @@ fn a_scripts_ladder_is_recomputed_and_explained() {
     let decode = json!([["file", 8000, 50.0, 1, "server"], ["file", 16_000, 25.0, 1, "server"]]);
     assert_eq!(figures(&file, "decode_tps"), decode);
     assert_eq!(figures(&file, "climb_tps")[1][2], 2050.0);
-    let ran =
-        report(&file, "").exits(0).says("Decode falls from 50.0 tok/s at 8k to 25.0 tok/s at 16k.");
+    let ran = report(&file, "")
+        .exits(0)
+        .says("Decode falls from 50.0 tok/s at 8,000 to 25.0 tok/s at 16,000.");
     let ran = ran.says("reuse 200 tokens fewer").says("by 40 and 40 tokens").says("flatters");
     assert!(
         read(&ran.says("aborted: out of memory").folder, "report.md").contains("mem 900, temp 61")
@@ -116,7 +117,7 @@ fn a_ladder_on_a_warm_server_has_no_count_of_misses() {
     assert_eq!(figures(ladder(7840).to_string(), "missed_tokens")[0][2], 200.0);
     let warm = ladder(16_030).to_string();
     assert_eq!(figures(&warm, "missed_tokens"), json!([]));
-    report(warm, "").exits(0).says("At 16k, the server already held more");
+    report(warm, "").exits(0).says("At 16,000, the server already held more");
 }
 
 #[test]
@@ -136,7 +137,7 @@ fn vllm_bench_gives_only_what_its_summary_shows() {
     for unknown in ["missed_tokens", "cold_prefill_tps", "ttft_s", "gap_p99_s"] {
         assert_eq!(figures(&alone, unknown), json!([]));
     }
-    report(&alone, "").exits(0).says("At 9k, 1 of 6 requests failed.");
+    report(&alone, "").exits(0).says("At 9,000, 1 of 6 requests failed.");
     let all_at_once = run(Value::Null, 6, 4000).to_string();
     assert_eq!(figures(&all_at_once, "cold_ttft_s"), json!([]));
     report(all_at_once, "").exits(0).says("up to 6 requests at once").says("time in the queue");
