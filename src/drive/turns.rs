@@ -72,8 +72,8 @@ impl<'a> Turns<'a> {
         self.pass();
         self.wait(variant).await?;
         let step = self.step_of(&self.driver.journal.record(), variant);
-        // Before every sample and not only after a change of sides, or the pairs would differ by it.
-        if step.as_ref().is_some_and(|step| step.role == Role::Sample) {
+        // Before every timed request and not only after a change of sides, or the pairs would differ by it.
+        if step.as_ref().is_some_and(|step| step.role.is_timed()) {
             tokio::time::sleep(REST).await;
         }
         Ok(step)

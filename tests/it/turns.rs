@@ -73,6 +73,7 @@ fn real_sides_climb_once_and_their_patterns_go_on_from_there() {
     started.signal(Signal::SIGKILL);
     started.wait();
     let ran = case.plain("resume out0", "out0").exits(0).says("taking turns");
+    assert!(!ran.json("compare.json").to_string().contains("cpu_busy"));
     let samples = ran.samples();
     let resumed = samples.iter().filter(|it| it["epoch"] == 2);
     let climbs = resumed.clone().filter(|it| it["step"]["role"] == "climb");

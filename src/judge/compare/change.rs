@@ -65,6 +65,9 @@ pub struct Change {
     /// It lasts no longer than a machine's jitter.
     #[serde(skip)]
     pub(super) is_brief: bool,
+    /// Of the quicker side's climb, which the samples before it may have left short.
+    #[serde(skip)]
+    pub(super) climb_s: Option<f64>,
 }
 
 /// Why two values are not like and like. The names are the baseline's and the side's.
@@ -120,6 +123,7 @@ impl Change {
             pairs: None,
             by_pairs: None,
             is_brief: false,
+            climb_s: None,
             rules_out: None,
             extra_tokens: None,
             extra_seconds: None,

@@ -206,7 +206,10 @@ impl Pair<'_> {
         };
         let is_brief =
             [a, b].into_iter().all(|at| seconds(at).is_some_and(|it| it < rules::BRIEF_SECONDS));
-        let mut change = Change { not_comparable, is_brief, ..change };
+        let climbs = [a, b].into_iter().filter(|_| metric == Metric::ClimbTps);
+        let climb_s = climbs.filter_map(|at| Some(computed(at)? / at.median(metric)?));
+        let mut change =
+            Change { not_comparable, is_brief, climb_s: climb_s.reduce(f64::min), ..change };
         self.pair_up(&mut change, a.target, b.target);
         Some(change)
     }

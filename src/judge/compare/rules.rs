@@ -83,8 +83,9 @@ fn without_interval(change: &mut Change, plan: &ComparePlan) {
     let (baseline, candidate) = (&change.baseline.summary, &change.candidate.summary);
     let about = change.metric.definition();
     let floor = if about.unit == Unit::Seconds { JITTER_SECONDS } else { 0.0 };
-    let is_far_above =
-        |high: f64, low: f64| high > low * BEYOND_NOISE / (1.0 - plan.tolerance) + floor;
+    let factor = BEYOND_NOISE / (1.0 - plan.tolerance)
+        + change.climb_s.map_or(0.0, |seconds| JITTER_SECONDS / seconds);
+    let is_far_above = |high: f64, low: f64| high > low * factor + floor;
     let (rose, fell) =
         (is_far_above(candidate.min, baseline.max), is_far_above(baseline.min, candidate.max));
     if change.metric.is_timed() && (rose || fell) {

@@ -268,3 +268,16 @@ fn a_few_milliseconds_that_are_not_confirmed_are_no_regression() {
     assert_eq!(with_first_token([0.0067, 0.00681]), Verdict::Same);
     assert_eq!(with_first_token([0.012, 0.0122]), Verdict::Regression);
 }
+
+#[test]
+fn a_single_climb_must_also_be_slower_by_more_than_jitter() {
+    let word = |tokens: f64| {
+        let reused: &[f64] = &[DEPTH as f64 - tokens];
+        let changes = judge(
+            &[(Metric::ClimbTps, &[7800.0]), (Metric::ReusedTokens, reused)],
+            &[(Metric::ClimbTps, &[4800.0]), (Metric::ReusedTokens, reused)],
+        );
+        changes.rows.iter().find(|row| row.metric == Metric::ClimbTps).unwrap().word
+    };
+    assert_eq!([430.0, 16_000.0].map(word), [Word::Inconclusive, Word::Worse]);
+}

@@ -28,7 +28,7 @@ pub fn of_visit(meters: &Meters, rows: &[Assessed<StageRow>]) -> Vec<Hardware> {
     let fault = visit.telemetry.iter().find_map(|batch| batch.fault.clone());
     let all = [
         busy(visit),
-        contended(meters, rows.len()),
+        contended(meters, rows.len()).filter(|_| !visit.takes_turns),
         idle(visit),
         spill(rows),
         fault.map(Hardware::ReadingsMissing),
@@ -72,7 +72,8 @@ fn busy(visit: &Visit) -> Option<Hardware> {
     (!busy.is_empty()).then_some(Hardware::GpuBusy(busy))
 }
 
-/// The stage in which other programs took the most, if that left the server short of cores.
+/// The stage in which other programs took the most, if that left the server short of cores. It would
+/// mistake a side that takes turns with this one for such a program.
 fn contended(meters: &Meters, stages: usize) -> Option<Hardware> {
     let load = |stage| {
         let spans = Some(meters.spans(stage)).filter(|it| seconds(it) >= LEAST_LOAD_S)?;
